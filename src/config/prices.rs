@@ -1,0 +1,7 @@
+//! `[prices]`: what models cost.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PricesConfig {}

@@ -1,0 +1,7 @@
+//! `[redact]`: what never reaches a disk.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RedactConfig {}

@@ -1,0 +1,4 @@
+//! OTLP's encodings: read in place, with no tree built.
+
+pub mod view;
+pub mod wire;

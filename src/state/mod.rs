@@ -1,0 +1,1 @@
+//! Open jobs and traces.

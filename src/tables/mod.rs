@@ -1,0 +1,122 @@
+//! The tables that users query. Each is declared once; its Arrow schema, builder and reference page follow from that.
+
+mod attempts;
+pub mod cell;
+mod jobs;
+mod llm_calls;
+mod spans;
+mod words;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use serde::{Deserialize, Serialize};
+
+pub use attempts::{AttemptRow, AttemptsBuilder};
+pub use jobs::{JobRow, JobsBuilder};
+pub use llm_calls::{LlmCallRow, LlmCallsBuilder};
+pub use spans::{SpanRow, SpansBuilder};
+pub use words::{Cause, Dispatch, JobState, KeepReason, Outcome};
+
+/// The tables that are filled from spans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Table {
+    Jobs,
+    Attempts,
+    LlmCalls,
+    Spans,
+}
+
+impl Table {
+    pub const ALL: [Self; 4] = [Self::Jobs, Self::Attempts, Self::LlmCalls, Self::Spans];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jobs => "jobs",
+            Self::Attempts => "attempts",
+            Self::LlmCalls => "llm_calls",
+            Self::Spans => "spans",
+        }
+    }
+
+    pub fn schema(self) -> SchemaRef {
+        match self {
+            Self::Jobs => JobsBuilder::schema(),
+            Self::Attempts => AttemptsBuilder::schema(),
+            Self::LlmCalls => LlmCallsBuilder::schema(),
+            Self::Spans => SpansBuilder::schema(),
+        }
+    }
+
+    /// Each column's name and meaning, in the schema's order.
+    pub fn columns(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Jobs => JobsBuilder::COLUMNS,
+            Self::Attempts => AttemptsBuilder::COLUMNS,
+            Self::LlmCalls => LlmCallsBuilder::COLUMNS,
+            Self::Spans => SpansBuilder::COLUMNS,
+        }
+    }
+}
+
+/// Declares a table's row type and the builder that turns such rows into a batch.
+macro_rules! table {
+    ($(#[$meta:meta])* $row:ident, $builder:ident { $($(#[doc = $doc:literal])+ $column:ident: $type:ty,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $row<'a> {
+            $($(#[doc = $doc])+ pub $column: $type,)+
+        }
+
+        const _: () = {
+            use std::sync::{Arc, LazyLock};
+
+            use datafusion::arrow::array::{ArrayBuilder, RecordBatch};
+            use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+            use $crate::tables::cell::Cell;
+
+            fn fields<'a>(_: Option<$row<'a>>) -> Vec<Field> {
+                vec![$(Field::new(stringify!($column), <$type>::data_type(), <$type>::NULLABLE),)+]
+            }
+
+            impl $builder {
+                pub const COLUMNS: &'static [(&'static str, &'static str)] =
+                    &[$((stringify!($column), concat!($($doc),+).trim_ascii()),)+];
+
+                pub fn schema() -> SchemaRef {
+                    static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| Arc::new(Schema::new(fields(None))));
+                    SCHEMA.clone()
+                }
+
+                pub fn push(&mut self, row: &$row<'_>) {
+                    $(row.$column.append(&mut self.$column);)+
+                }
+
+                pub fn len(&self) -> usize {
+                    self.time.len()
+                }
+
+                pub fn is_empty(&self) -> bool {
+                    self.len() == 0
+                }
+
+                /// Takes the rows pushed so far.
+                pub fn finish(&mut self) -> RecordBatch {
+                    RecordBatch::try_new(Self::schema(), vec![$(ArrayBuilder::finish(&mut self.$column),)+])
+                        .expect("the schema and the columns come from one declaration")
+                }
+            }
+
+            impl<'a> Default for Columns<'a> {
+                fn default() -> Self {
+                    Self { $($column: <$type>::builder(),)+ }
+                }
+            }
+        };
+
+        pub struct Columns<'a> {
+            $($column: <$type as $crate::tables::cell::Cell>::Builder,)+
+        }
+
+        pub type $builder = Columns<'static>;
+    };
+}
+pub(crate) use table;
