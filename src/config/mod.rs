@@ -3,22 +3,34 @@
 pub mod alerts;
 pub mod attributes;
 pub mod forward;
+mod load;
+mod overrides;
 mod patterns;
 pub mod prices;
 pub mod query;
 pub mod queues;
 pub mod redact;
+mod secret;
 pub mod server;
 pub mod storage;
 mod units;
+mod watch;
+
+use std::path::Path;
 
 use serde::Deserialize;
+use xxhash_rust::xxh3::xxh3_64;
 
+pub use load::Origin;
 pub use patterns::ByPattern;
+pub use secret::Secret;
 pub use units::{Period, Share, Size};
 
 /// The sections that decide what the tables hold. They are written to the log, so none may hold a secret.
 const POLICY_SECTIONS: [&str; 4] = ["queues", "sampling", "attributes", "prices"];
+
+/// The sections that are read once, at the start. All others follow a reload.
+const RESTART_SECTIONS: &[&str] = &["server", "limits", "tls", "storage", "postgres", "forward"];
 
 /// The config in force, and word of each reload.
 pub type LiveConfig = tokio::sync::watch::Receiver<std::sync::Arc<Config>>;
@@ -43,14 +55,38 @@ pub struct Config {
     pub redact: redact::RedactConfig,
     #[serde(skip)]
     policy_text: String,
+    /// Of each of [`RESTART_SECTIONS`]. Their text may hold secrets.
+    #[serde(skip)]
+    restart_digests: Vec<Option<u64>>,
 }
 
 impl Config {
+    /// The given file, else `queuelens.toml` if there is one, with the environment's overrides.
+    pub fn load(file: Option<&Path>) -> anyhow::Result<Self> {
+        Origin::new(file).load()
+    }
+
+    /// The text alone, without overrides.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let config: Self = toml::from_str(text)?;
-        let mut policy: toml::Table = text.parse()?;
-        policy.retain(|section, _| POLICY_SECTIONS.contains(&section));
-        Ok(Self { policy_text: policy.to_string(), ..config })
+        Origin::default().parse(text)
+    }
+
+    /// The rules that span several sections. Those within one belong to its `Deserialize`, whose errors get a line.
+    fn validate(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    fn written_as(self, mut written: toml::Table) -> Self {
+        let digest = |section: &&str| written.get(*section).map(|value| xxh3_64(value.to_string().as_bytes()));
+        let restart_digests = RESTART_SECTIONS.iter().map(digest).collect();
+        written.retain(|section, _| POLICY_SECTIONS.contains(&section));
+        Self { policy_text: written.to_string(), restart_digests, ..self }
+    }
+
+    /// The sections that differ from `at_start` and do not follow a reload.
+    fn needs_restart_since<'a>(&'a self, at_start: &'a Self) -> impl Iterator<Item = &'static str> + 'a {
+        let digests = self.restart_digests.iter().zip(&at_start.restart_digests);
+        RESTART_SECTIONS.iter().zip(digests).filter(|(_, (now, then))| now != then).map(|(section, _)| *section)
     }
 
     /// The sections that decide what the tables hold, as text that [`Config::parse`] reads.
