@@ -1,5 +1,9 @@
 //! OTLP's encodings: read in place, with no tree built.
 
 pub mod build;
+pub mod json;
+pub mod rewrite;
+pub mod schema;
+pub mod validate;
 pub mod view;
 pub mod wire;
