@@ -23,17 +23,18 @@ pub fn attribute(message: &mut Vec<u8>, number: u32, key: &str, value: Value<'_>
 }
 
 /// Appends the message that `write` appends, as field `number`.
-pub fn nested(message: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Vec<u8>)) {
+pub fn nested<T>(message: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     encode_key(number, WireType::LengthDelimited, message);
     message.push(0);
     let start = message.len();
-    write(message);
+    let written = write(message);
     let length = (message.len() - start) as u64;
     let width = encoded_len_varint(length);
     if width > 1 {
         message.splice(start..start, std::iter::repeat_n(0, width - 1));
     }
     encode_varint(length, &mut &mut message[start - 1..start - 1 + width]);
+    written
 }
 
 /// Appends spans of one resource and scope to an `ExportTraceServiceRequest`. Each span is the join of its parts.

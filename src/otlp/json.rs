@@ -8,7 +8,7 @@ use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::rewrite::nested;
+use super::build::nested;
 use super::schema::{Field, MAX_DEPTH, Message, Type};
 use super::validate::{Malformed, NOT_HEX};
 use super::wire::{Wire, put};

@@ -1,25 +1,8 @@
-//! Writes nested messages without knowing their length beforehand, and copies requests with their spans changed.
+//! Copies a request without some of its spans.
 
+use super::build::nested;
 use super::schema::{Message, Type};
 use super::wire::{Fields, Wire, put};
-
-/// Appends the field `number`, holding whatever `fill` appends.
-#[inline]
-pub fn nested<T>(out: &mut Vec<u8>, number: u32, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    put(out, number, Wire::Bytes(&[]));
-    let start = out.len();
-    let result = fill(out);
-    let length = out.len() - start;
-    if length < 0x80 {
-        out[start - 1] = length as u8;
-    } else {
-        let extra = prost::length_delimiter_len(length) - 1;
-        out.resize(out.len() + extra, 0);
-        out.copy_within(start..start + length, start + extra);
-        prost::encoding::encode_varint(length as u64, &mut &mut out[start - 1..]);
-    }
-    result
-}
 
 /// A well-formed request without the spans that `keep` turns down.
 pub fn retain_spans(request: &[u8], mut keep: impl FnMut(&[u8]) -> bool) -> Vec<u8> {
