@@ -1,6 +1,7 @@
 //! The commands. Each has a file with its `Args` and a `run`.
 
 mod serve;
+mod simulate;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -25,6 +26,9 @@ struct Cli {
 enum Command {
     /// Receive spans, and serve the dashboard, SQL and alerts
     Serve(serve::Args),
+    /// Send or write simulated traffic, for tests and benchmarks
+    #[command(hide = true)]
+    Simulate(Box<simulate::Args>),
 }
 
 /// Runs the command that this process's arguments name.
@@ -33,6 +37,7 @@ pub fn run() -> Result<ExitCode> {
     log_to_stderr(cli.log);
     match cli.command {
         Command::Serve(args) => block_on(serve::run(args)),
+        Command::Simulate(args) => block_on(args.run()),
     }
 }
 

@@ -2,7 +2,7 @@
 build_collector() {
     mkdir -p "$E2E_CACHE/collector"
     cd "$E2E_CACHE/collector"
-    go run go.opentelemetry.io/collector/cmd/builder@v0.167.0 --config "$REPO/integrations/collector/manifest.yaml"
+    go run go.opentelemetry.io/collector/cmd/builder@v0.166.0 --config "$REPO/integrations/collector/manifest.yaml"
     mv otelcol "$E2E_CACHE/bin/otelcol"
 }
 
