@@ -174,20 +174,31 @@ impl Simulator {
         spans: &mut Vec<Span>,
     ) -> (Vec<Job>, Timestamp) {
         let time = |index: u64| start + DISPATCH_TIME * index as u32;
-        ((0..count).map(|index| self.dispatch(queue, parent, time(index), spans)).collect(), time(count))
+        let dispatch = |index| {
+            let dice = SmallRng::from_rng(&mut self.dice);
+            self.dispatch(queue, parent, time(index), dice, spans)
+        };
+        ((0..count).map(dispatch).collect(), time(count))
     }
 
-    fn dispatch(&mut self, queue: usize, parent: SpanRef, now: Timestamp, spans: &mut Vec<Span>) -> Job {
+    fn dispatch(
+        &mut self,
+        queue: usize,
+        parent: SpanRef,
+        now: Timestamp,
+        mut dice: SmallRng,
+        spans: &mut Vec<Span>,
+    ) -> Job {
         let model = &self.scenario.queues[queue];
-        let mut pick = self.dice.random::<f64>() * model.classes.iter().map(|class| class.weight).sum::<f64>();
+        let mut pick = dice.random::<f64>() * model.classes.iter().map(|class| class.weight).sum::<f64>();
         let class = model.classes.iter().position(|class| {
             pick -= class.weight;
             pick < 0.0
         });
         let class = class.unwrap_or_default();
-        let delay_s = if self.dice.random::<f64>() < model.delayed { self.dice.random_range(10..=300) } else { 0 };
+        let delay_s = if dice.random::<f64>() < model.delayed { dice.random_range(10..=300) } else { 0 };
         let queued_at = now + DISPATCH_TIME.mul_f64(0.9);
-        let id = hex::encode(self.dice.random::<[u8; 16]>());
+        let id = hex::encode(dice.random::<[u8; 16]>());
         let producer = self.tracer.new_span(parent.trace).span;
         let truth = JobTruth {
             id: format!("{}-{}-4{}-a{}-{}", &id[..8], &id[8..12], &id[13..16], &id[17..20], &id[20..]),
@@ -205,7 +216,7 @@ impl Simulator {
             request_spans: Vec::new(),
         };
         let due = due_after(now, Duration::from_secs(delay_s)).max(queued_at);
-        let mut job = Job { truth, queue, class, producer, due, doom: None };
+        let mut job = Job { truth, queue, class, producer, due, doom: None, dice };
         let [push, producer] = self.tracer.dispatch(parent, &job, model);
         job.truth.push_spans.push(push.id);
         spans.extend([push, producer]);
@@ -225,24 +236,32 @@ impl Simulator {
             return;
         }
         while let Some(&pid) = self.queues[queue].idle_pids.last()
-            && let Some(job) = self.queues[queue].ready.pop_front()
+            && let Some(mut job) = self.queues[queue].ready.pop_front()
         {
             self.queues[queue].idle_pids.pop();
-            let start = now + Duration::from_micros(self.dice.random_range(1_000..25_000));
+            let start = now + Duration::from_micros(job.dice.random_range(1_000..25_000));
             self.attempt(job, pid, start);
         }
     }
 
     fn attempt(&mut self, mut job: Job, pid: u32, now: Timestamp) {
         let queue = job.queue;
-        let (mut attempt, sequel) = job.run(&self.scenario, pid, now, &mut self.dice);
+        let (mut attempt, sequel) = job.run(&self.scenario, pid, now);
         let id = self.tracer.new_span(job.truth.trace_id);
         let (mut spans, flushes) = self.tracer.attempt(id, &job, &attempt, &self.scenario);
         let own: Vec<SpanId> = spans.iter().map(|span| span.id).collect();
         let then = self.scenario.queues[queue].classes[job.class].then.as_ref();
         let next = (then.and_then(|name| self.scenario.queue_index(name)))
             .filter(|_| matches!(sequel, Sequel::Done(Fate::Succeeded)))
-            .map(|next| self.dispatch(next, id, attempt.ended_at - DISPATCH_TIME * 2, &mut spans));
+            .map(|next| {
+                self.dispatch(
+                    next,
+                    id,
+                    attempt.ended_at - DISPATCH_TIME * 2,
+                    SmallRng::from_rng(&mut job.dice),
+                    &mut spans,
+                )
+            });
 
         let sent = self.export(queue, pid, spans, flushes);
         if let Some(mut next) = next {

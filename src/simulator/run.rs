@@ -28,6 +28,8 @@ pub(super) struct Job {
     pub due: Timestamp,
     /// The fault that its further attempts meet.
     pub doom: Option<Fault>,
+    /// Its own, so that it runs the same however long it waits and whatever runs beside it.
+    pub dice: SmallRng,
 }
 
 /// What follows an attempt.
@@ -55,9 +57,10 @@ struct Conditions {
 }
 
 impl Job {
-    fn conditions(&mut self, scenario: &Scenario, now: Timestamp, dice: &mut SmallRng) -> Conditions {
+    fn conditions(&mut self, scenario: &Scenario, now: Timestamp) -> Conditions {
         let calls_llm = scenario.queues[self.queue].classes[self.class].model.is_some();
-        let mut strikes = |fault: Fault, share: f64| (calls_llm || !fault.needs_llm()) && dice.random::<f64>() < share;
+        let mut strikes =
+            |fault: Fault, share: f64| (calls_llm || !fault.needs_llm()) && self.dice.random::<f64>() < share;
         let mut conditions = Conditions { fault: None, slowdown: 1.0, tokens: 1.0 };
         for effect in scenario.effects(self.queue, now) {
             match effect {
@@ -77,13 +80,7 @@ impl Job {
     }
 
     /// Decides the whole of the attempt that the worker `pid` starts `now`.
-    pub fn run(
-        &mut self,
-        scenario: &Scenario,
-        pid: u32,
-        now: Timestamp,
-        dice: &mut SmallRng,
-    ) -> (AttemptTruth, Sequel) {
+    pub fn run(&mut self, scenario: &Scenario, pid: u32, now: Timestamp) -> (AttemptTruth, Sequel) {
         let queue = &scenario.queues[self.queue];
         let class = &queue.classes[self.class];
         let number = self.truth.attempts.len() as u32 + 1;
@@ -109,7 +106,8 @@ impl Job {
             return (attempt, Sequel::Done(Fate::Failed));
         }
 
-        let Conditions { fault, slowdown, tokens } = self.conditions(scenario, now, dice);
+        let Conditions { fault, slowdown, tokens } = self.conditions(scenario, now);
+        let dice = &mut self.dice;
         let has_tries_left = number < queue.tries;
         let fault = fault.filter(|fault| has_tries_left || !matches!(fault, Fault::Released | Fault::Overlap));
         let usual = around(class.median_run_time.as_secs_f64() * slowdown, dice).max(0.01);

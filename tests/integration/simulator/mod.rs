@@ -100,3 +100,17 @@ fn batching_changes_the_requests_and_not_the_spans() {
     assert!(many > few * 10);
     assert!(per_job == batched);
 }
+
+#[test]
+fn the_number_of_workers_changes_waits_and_nothing_else() {
+    let run = |workers| {
+        let scenario = Scenario::flawless(1, Duration::from_secs(60)).only(&["default"]);
+        let (_, mut jobs) = Simulator::new(scenario.with_queue("default", |queue| queue.workers = Some(workers))).run();
+        jobs.sort_by_key(|job| job.queued_at);
+        let runs = jobs.iter().map(|job| (job.queued_at, job.attempts[0].ended_at.since(job.attempts[0].started_at)));
+        (runs.collect::<Vec<_>>(), jobs.iter().map(|job| job.attempts[0].wait_ms).sum::<f64>())
+    };
+    let (one, ten) = (run(1), run(10));
+    assert_eq!(one.0, ten.0);
+    assert!(one.1 > 100.0 * ten.1);
+}
