@@ -3,7 +3,9 @@
 //! A block is a protobuf message whose fields are read in order: a resource or a scope holds for the spans after it,
 //! and facts belong to the next span.
 
-use crate::otlp::view::Value;
+use crate::otlp::build::{attribute, nested, resource_spans};
+use crate::otlp::schema::{Message, Type};
+use crate::otlp::view::{Value, text};
 use crate::otlp::wire::{Fields, Wire, put};
 use crate::tables::Outcome;
 
@@ -70,7 +72,7 @@ impl BlockBuilder {
 /// The weight is an attribute and never a tracestate threshold: the decision follows the job, not the trace id.
 fn facts(kept: &Kept<'_>) -> Vec<u8> {
     let mut fields = Vec::new();
-    let mut add = |key: &str, value: Value<'_>| crate::otlp::build::attribute(&mut fields, SPAN_ATTRIBUTES, key, value);
+    let mut add = |key: &str, value: Value<'_>| attribute(&mut fields, SPAN_ATTRIBUTES, key, value);
     if kept.weight != 1.0 {
         add("queuelens.sample_weight", Value::Double(kept.weight));
     }
@@ -103,8 +105,33 @@ pub(super) fn spans(block: &[u8]) -> impl Iterator<Item = SpooledSpan<'_>> {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct SpooledSpan<'a> {
-    pub resource: &'a [u8],
-    pub scope: &'a [u8],
-    pub span: &'a [u8],
-    pub facts: &'a [u8],
+    resource: &'a [u8],
+    scope: &'a [u8],
+    span: &'a [u8],
+    facts: &'a [u8],
+}
+
+/// An `ExportTraceServiceRequest`.
+pub(super) fn request(spans: &[SpooledSpan<'_>], with_facts: bool) -> Vec<u8> {
+    let mut request = Vec::new();
+    for run in spans.chunk_by(|a, b| a.resource == b.resource && a.scope == b.scope) {
+        let parts = run.iter().map(|span| [span.span, if with_facts { span.facts } else { &[] }]);
+        resource_spans(&mut request, run[0].resource, run[0].scope, parts);
+    }
+    let mut repaired = Vec::with_capacity(request.len());
+    repair_text(Message::Request, &request, &mut repaired);
+    repaired
+}
+
+/// Senders cut strings in the middle of a character. We accept that, but a strict backend refuses the whole request.
+fn repair_text(message: Message, bytes: &[u8], out: &mut Vec<u8>) {
+    for (number, value) in Fields(bytes) {
+        match (message.field(number).map(|field| field.holds), value) {
+            (Some(Type::Nested(inner)), Wire::Bytes(bytes)) => {
+                nested(out, number, |out| repair_text(inner, bytes, out))
+            }
+            (Some(Type::Text), Wire::Bytes(bytes)) => put(out, number, Wire::Bytes(text(bytes).as_bytes())),
+            _ => put(out, number, value),
+        }
+    }
 }

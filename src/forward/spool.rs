@@ -173,6 +173,11 @@ impl Spool {
         self.0.committed.subscribe()
     }
 
+    /// The start of the first segment that begins at or after `position`.
+    pub(super) fn segment_from(&self, position: u64) -> Option<u64> {
+        self.0.segments.lock().range(position..).next().copied()
+    }
+
     /// Reads the record at `position`, which lies before `committed`.
     pub(super) fn read(&self, position: u64, committed: u64) -> Result<Found> {
         let (start, end) = {
