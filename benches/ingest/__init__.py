@@ -1,0 +1,1 @@
+"""Measures queuelens beside the OpenTelemetry Collector and Rotel."""
