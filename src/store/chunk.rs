@@ -1,0 +1,114 @@
+//! Rows that may yet be replaced: a table's columns, then each row's version and when it settles.
+
+use std::iter::Sum;
+use std::ops::Add;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use serde::{Deserialize, Serialize};
+
+use super::Rows;
+use super::extent::Extent;
+use crate::tables::Table;
+use crate::time::Uptime;
+
+/// A builder leaves a batch of one row with room for this many, so smaller batches are joined.
+const SMALL: Volume = Volume { rows: 1024, bytes: 1 << 20 };
+
+/// Rows in memory.
+#[derive(Clone)]
+pub struct Chunk {
+    pub table: Table,
+    pub batch: RecordBatch,
+    pub extent: Extent,
+}
+
+impl Chunk {
+    pub fn new(rows: Rows) -> Self {
+        let settles_at = UInt64Array::from_iter_values(rows.settles_at.iter().map(|uptime| uptime.0));
+        let hidden: [ArrayRef; 2] = [Arc::new(UInt64Array::from(rows.versions)), Arc::new(settles_at)];
+        let batch = RecordBatch::try_new(schema(rows.table), [rows.batch.columns(), &hidden].concat())
+            .expect("rows have their table's schema, and a version and a settling time each");
+        Self { table: rows.table, extent: Extent::of(&batch), batch }
+    }
+
+    pub fn add_to(self, memory: &mut Vec<Self>) {
+        match memory.iter_mut().rfind(|chunk| chunk.table == self.table) {
+            Some(last) if !(Volume::of(&last.batch) + Volume::of(&self.batch)).reaches(SMALL) => {
+                last.batch = concat_batches(self.batch.schema_ref(), [&last.batch, &self.batch])
+                    .expect("small batches of one schema can be joined");
+                last.extent = last.extent.union(self.extent);
+            }
+            _ => memory.push(self),
+        }
+    }
+
+    /// About how much of it is final.
+    pub fn settled_by(&self, now: Uptime) -> Volume {
+        let all = Volume::of(&self.batch);
+        let rows = settles_at(&self.batch).iter().filter(|at| **at <= now.0).count() as u64;
+        Volume { rows, bytes: all.bytes * rows / all.rows }
+    }
+}
+
+pub fn schema(table: Table) -> SchemaRef {
+    static SCHEMAS: LazyLock<[SchemaRef; 4]> = LazyLock::new(|| {
+        Table::ALL.map(|table| {
+            let hidden = ["_version", "_settles_at"].map(|name| Arc::new(Field::new(name, DataType::UInt64, false)));
+            Arc::new(Schema::new([&table.schema().fields()[..], &hidden].concat()))
+        })
+    });
+    SCHEMAS[table as usize].clone()
+}
+
+pub fn version_column(table: Table) -> usize {
+    table.schema().fields().len()
+}
+
+pub fn numbers(column: &ArrayRef) -> &[u64] {
+    column.as_primitive::<UInt64Type>().values()
+}
+
+pub fn versions(batch: &RecordBatch) -> &[u64] {
+    numbers(batch.column(batch.num_columns() - 2))
+}
+
+pub fn settles_at(batch: &RecordBatch) -> &[u64] {
+    numbers(batch.column(batch.num_columns() - 1))
+}
+
+/// An amount of rows. A row can hold a prompt, so every limit counts both rows and uncompressed bytes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Volume {
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+impl Volume {
+    pub fn of(batch: &RecordBatch) -> Self {
+        let bytes = |column: &ArrayRef| match column.as_string_opt::<i32>() {
+            Some(text) => (text.offsets()[text.len()] - text.offsets()[0]) as usize + 4 * text.len(),
+            None => column.len() * column.data_type().primitive_width().unwrap_or(0),
+        };
+        Self { rows: batch.num_rows() as u64, bytes: batch.columns().iter().map(bytes).sum::<usize>() as u64 }
+    }
+
+    pub fn reaches(self, limit: Self) -> bool {
+        self.rows >= limit.rows || self.bytes >= limit.bytes
+    }
+}
+
+impl Add for Volume {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Sum for Volume {
+    fn sum<I: Iterator<Item = Self>>(volumes: I) -> Self {
+        volumes.fold(Self::default(), Add::add)
+    }
+}

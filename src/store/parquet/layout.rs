@@ -1,0 +1,124 @@
+//! How rows are ordered and columns encoded, which decides a file's size and how fast it is read.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
+use datafusion::arrow::error::ArrowError;
+use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use datafusion::parquet::schema::types::ColumnPath;
+use foldhash::HashMap;
+
+use super::{FULL_GROUP, ZONE_ROWS};
+use crate::store::extent::{CLOCKS, LABELS, times};
+use crate::tables::Table;
+
+/// The columns with Bloom filters.
+pub const ID_COLUMNS: [&str; 5] = ["job_key", "job_id", "trace_id", "parent_job_key", "retry_of"];
+
+/// Other text that seldom repeats, so a dictionary would only cost.
+const DISTINCT_TEXT: [&str; 6] =
+    ["span_id", "parent_span_id", "parent_job_id", "response_id", "idempotency_key", "attributes"];
+
+/// Floats that are hardly ever equal, and that compression makes slower to read but no smaller.
+const MEASUREMENTS: [&str; 5] = ["wait_ms", "exec_ms", "gap_ms", "total_ms", "duration_ms"];
+
+/// `spans.duration_ms` is stored as whole nanoseconds, which take half the space of a float.
+const SPAN_DURATION: &str = "duration_ms";
+const STORED_SPAN_DURATION: &str = "duration_ns";
+
+pub fn properties(schema: &Schema) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_data_page_row_count_limit(ZONE_ROWS)
+        .set_data_page_size_limit(2 << 20);
+    for field in schema.fields() {
+        let name = field.name().as_str();
+        let column = || ColumnPath::from(name);
+        let encoding = match field.data_type() {
+            DataType::Timestamp(..) => Some(Encoding::DELTA_BINARY_PACKED),
+            _ if ID_COLUMNS.contains(&name) || DISTINCT_TEXT.contains(&name) => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
+            _ if name == STORED_SPAN_DURATION || MEASUREMENTS.contains(&name) => Some(Encoding::PLAIN),
+            _ => None,
+        };
+        if let Some(encoding) = encoding {
+            properties =
+                properties.set_column_dictionary_enabled(column(), false).set_column_encoding(column(), encoding);
+        }
+        if MEASUREMENTS.contains(&name) {
+            properties = properties.set_column_compression(column(), Compression::UNCOMPRESSED);
+        }
+        if ID_COLUMNS.contains(&name) {
+            properties = properties
+                .set_column_bloom_filter_fpp(column(), 0.01)
+                .set_column_bloom_filter_max_ndv(column(), FULL_GROUP.rows);
+        }
+        // For other programs, which do not know our index.
+        if CLOCKS.contains(&name) || LABELS.contains(&name) {
+            properties = properties.set_column_statistics_enabled(column(), EnabledStatistics::Chunk);
+        }
+    }
+    properties.build()
+}
+
+/// The rows of a row group in the order to store them, each as (batch, row).
+///
+/// Facts go by queue and then time, so that a zone is narrow in both. Spans go by trace, so that its ids compress to
+/// one copy, and the traces by time.
+pub fn order(table: Table, batches: &[RecordBatch]) -> Vec<(usize, usize)> {
+    let by_trace = table == Table::Spans;
+    let mut group_numbers = HashMap::<&str, u32>::default();
+    let mut group_starts = Vec::<i64>::new();
+    let mut rows = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
+    for (number, batch) in batches.iter().enumerate() {
+        let keys = batch[if by_trace { "trace_id" } else { "queue" }].as_string::<i32>();
+        for (row, (key, time)) in keys.iter().zip(times(batch, "time")).enumerate() {
+            let group = *group_numbers.entry(key.unwrap_or_default()).or_insert_with(|| {
+                group_starts.push(*time);
+                group_starts.len() as u32 - 1
+            });
+            group_starts[group as usize] = group_starts[group as usize].min(*time);
+            rows.push((group, *time, number as u32, row as u32));
+        }
+    }
+    let mut groups = Vec::from_iter(group_starts.iter().zip(0..));
+    groups.sort_unstable();
+    let mut ranks = vec![0; groups.len()];
+    groups.into_iter().zip(0..).for_each(|((_, group), rank)| ranks[group] = rank);
+    rows.iter_mut().for_each(|row| row.0 = ranks[row.0 as usize]);
+    rows.sort_by_key(|&(rank, time, ..)| (rank, time));
+    rows.into_iter().map(|(_, _, batch, row)| (batch as usize, row as usize)).collect()
+}
+
+pub fn to_stored_form(table: Table, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    if table != Table::Spans {
+        return Ok(batch);
+    }
+    convert(batch, SPAN_DURATION, STORED_SPAN_DURATION, |millis| {
+        Arc::new(millis.as_primitive::<Float64Type>().unary::<_, Int64Type>(|millis| (millis * 1e6).round() as i64))
+    })
+}
+
+/// Takes any selection of a file's columns.
+pub fn to_table_form(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    convert(batch, STORED_SPAN_DURATION, SPAN_DURATION, |nanos| {
+        Arc::new(nanos.as_primitive::<Int64Type>().unary::<_, Float64Type>(|nanos| nanos as f64 / 1e6))
+    })
+}
+
+fn convert(
+    batch: RecordBatch,
+    from: &str,
+    to: &str,
+    convert: impl Fn(&ArrayRef) -> ArrayRef,
+) -> Result<RecordBatch, ArrowError> {
+    let Some((index, _)) = batch.schema_ref().column_with_name(from) else { return Ok(batch) };
+    let (schema, mut columns, rows) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
+    columns[index] = convert(&columns[index]);
+    fields[index] = Arc::new(Field::new(to, columns[index].data_type().clone(), false));
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)
+}
