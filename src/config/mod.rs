@@ -74,6 +74,7 @@ impl Config {
     /// The rules that span several sections. Those within one belong to its `Deserialize`, whose errors get a line.
     fn validate(&self) -> anyhow::Result<()> {
         self.auth.validate()?;
+        self.storage.validate()?;
         forward::validate(&self.forward)?;
         Ok(())
     }
