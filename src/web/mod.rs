@@ -1,1 +1,2 @@
 //! The web port.
+pub mod api;
