@@ -22,7 +22,7 @@ impl SharedMemory {
     fn ceiling(&self, size: usize, can_spill: bool) -> usize {
         match can_spill {
             _ if size <= self.limit / 16 => self.limit,
-            true => self.limit / 8 * 5,
+            true => self.limit / 2,
             false => self.limit / 8 * 7,
         }
     }
@@ -48,7 +48,9 @@ impl MemoryPool for SharedMemory {
     }
 
     fn try_grow(&self, held: &MemoryReservation, more: usize) -> Result<()> {
-        let ceiling = self.ceiling(held.size().saturating_add(more), held.consumer().can_spill());
+        // A sort's merge does not say that it can spill, but it takes what it can get and makes do with less.
+        let can_spill = held.consumer().can_spill() || held.consumer().name().starts_with("ExternalSorterMerge");
+        let ceiling = self.ceiling(held.size().saturating_add(more), can_spill);
         let grown = |used: usize| used.checked_add(more).filter(|used| more == 0 || *used <= ceiling);
         match self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grown) {
             Ok(_) => Ok(()),
@@ -82,7 +84,7 @@ mod tests {
             held
         };
         let users = [take_all(true), take_all(false), take_all(true), take_all(false), take_all(true)];
-        assert_eq!(users.each_ref().map(MemoryReservation::size), [1000, 400, 100, 100, 0]);
+        assert_eq!(users.each_ref().map(MemoryReservation::size), [800, 600, 100, 100, 0]);
         drop(users);
         assert_eq!(pool.reserved(), 0);
     }

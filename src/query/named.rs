@@ -77,6 +77,11 @@ impl NamedQuery {
         }
     }
 
+    /// Those in folders serve the dashboard, the alerts and `doctor`.
+    pub fn is_for_people(&self) -> bool {
+        !self.name.contains('/')
+    }
+
     /// Adds the defaults. A value that the query has no use for is refused, as it is most likely misspelt.
     pub fn bind(&self, given: Params) -> Result<Params, QueryError> {
         if let Some(unknown) = given.keys().find(|name| !self.mentions(name)) {

@@ -29,6 +29,8 @@ use crate::tables::Table;
 
 pub const CATALOG: &str = "queuelens";
 const SCHEMA: &str = "public";
+/// With less, a query's threads would not each have room for their batches.
+const MEMORY_PER_THREAD: u64 = 64 << 20;
 
 type SmallTable = Arc<dyn Fn() -> RecordBatch + Send + Sync>;
 
@@ -59,6 +61,8 @@ impl Sessions {
         options.sql_parser.map_string_types_to_utf8view = false;
         options.sql_parser.dialect = Dialect::PostgreSQL;
         options.sql_parser.collect_spans = true;
+        let affordable = (limits.memory_limit.0 / MEMORY_PER_THREAD) as usize;
+        options.execution.target_partitions = options.execution.target_partitions.min(affordable).max(1);
         // Each sort sets this aside to merge its spills. The default is too much of a small limit.
         options.execution.sort_spill_reservation_bytes = limits.memory_limit.0 as usize / 100;
 
