@@ -6,7 +6,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::logical_expr::{ColumnarValue, Operator};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, InListExpr};
+use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, InListExpr, IsNullExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::scalar::ScalarValue;
 
@@ -88,6 +88,12 @@ impl Reader<'_> {
                     .or_else(|| self.compare(right, operator.swap()?, left))
                     .unwrap_or(Test::Unknown),
             };
+        }
+        // A search for the latest rows asks for `time IS NULL OR time > …`.
+        if let Some(null) = expr.downcast_ref::<IsNullExpr>()
+            && column_name(null.arg()).is_some_and(|name| CLOCKS.contains(&name))
+        {
+            return Test::Any(Vec::new());
         }
         match expr.downcast_ref::<InListExpr>() {
             Some(within) if !within.negated() && within.len() <= MOST_IDS => {

@@ -30,9 +30,6 @@ use futures::TryStreamExt;
 use super::Snapshot;
 use crate::tables::Table;
 
-/// Fewer rows than this are not worth a thread of their own.
-const PARTITION_ROWS: usize = 32_768;
-
 #[derive(Clone)]
 pub struct StoredTable {
     pub snapshot: Snapshot,
@@ -73,14 +70,13 @@ impl TableProvider for StoredTable {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        let rows = self.rows();
         Ok(DataSourceExec::from_data_source(Scan {
             source: self.clone(),
             schema: Arc::new(self.schema().project(&columns)?),
             columns,
             filters: Vec::new(),
-            rows,
-            partitions: (rows / PARTITION_ROWS).clamp(1, state.config().target_partitions()),
+            rows: self.rows(),
+            partitions: state.config().target_partitions(),
             metrics: ExecutionPlanMetricsSet::new(),
         }))
     }
