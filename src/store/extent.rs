@@ -1,19 +1,20 @@
 //! What a run of rows covers, so that a scan can pass it over unread.
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::compute::{max, min};
 use datafusion::arrow::datatypes::TimestampNanosecondType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The timestamp columns whose ranges are kept. The order is part of the stored format.
-pub const CLOCKS: [&str; 2] = ["time", "observed_at"];
+pub const CLOCKS: [&str; 3] = ["time", "observed_at", "finished_at"];
 
 /// The text columns whose values are kept, as hashes. The order is part of the stored format.
 pub const LABELS: [&str; 3] = ["queue", "state", "outcome"];
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {
-    /// The least and the greatest value of each of [`CLOCKS`].
+    /// The least and the greatest value of each of [`CLOCKS`], NULL aside.
     pub clocks: [(i64, i64); CLOCKS.len()],
     labels: [u64; 4],
 }
@@ -38,9 +39,9 @@ impl Extent {
     pub fn of(batch: &RecordBatch) -> Self {
         let mut extent = Self::EMPTY;
         for (name, (least, greatest)) in CLOCKS.into_iter().zip(&mut extent.clocks) {
-            for time in times(batch, name) {
-                (*least, *greatest) = (*time.min(least), *time.max(greatest));
-            }
+            let Some(column) = batch.column_by_name(name) else { continue };
+            let times = column.as_primitive::<TimestampNanosecondType>();
+            (*least, *greatest) = (min(times).unwrap_or(i64::MAX), max(times).unwrap_or(i64::MIN));
         }
         for (index, name) in LABELS.into_iter().enumerate() {
             let Some(column) = batch.column_by_name(name) else { continue };
@@ -74,9 +75,4 @@ impl Extent {
     pub fn last_observed(&self) -> i64 {
         self.clocks[1].1
     }
-}
-
-/// The values of one of [`CLOCKS`], which every table has and which are never NULL.
-pub fn times<'a>(batch: &'a RecordBatch, clock: &str) -> &'a [i64] {
-    batch[clock].as_primitive::<TimestampNanosecondType>().values()
 }

@@ -92,7 +92,8 @@ impl Round<'_> {
     }
 }
 
-/// An outgoing file counts twice, for its copy under `tables/`.
+/// A growing file counts twice, for its copy under `tables/`.
 fn total_size(manifest: &Manifest) -> u64 {
-    manifest.all_files().chain(manifest.outgoing().map(|outgoing| &outgoing.file)).map(|file| file.size()).sum()
+    let growing = manifest.outgoing().filter(|outgoing| !outgoing.finished).map(|outgoing| &outgoing.file);
+    manifest.all_files().chain(growing).map(|file| file.size()).sum()
 }

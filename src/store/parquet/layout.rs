@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, TimestampNanosecondType};
 use datafusion::arrow::error::ArrowError;
 use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -11,15 +11,14 @@ use datafusion::parquet::schema::types::ColumnPath;
 use foldhash::HashMap;
 
 use super::{FULL_GROUP, ZONE_ROWS};
-use crate::store::extent::{CLOCKS, LABELS, times};
+use crate::store::extent::{CLOCKS, LABELS};
 use crate::tables::Table;
 
 /// The columns with Bloom filters.
 pub const ID_COLUMNS: [&str; 5] = ["job_key", "job_id", "trace_id", "parent_job_key", "retry_of"];
 
 /// Other text that seldom repeats, so a dictionary would only cost.
-const DISTINCT_TEXT: [&str; 6] =
-    ["span_id", "parent_span_id", "parent_job_id", "response_id", "idempotency_key", "attributes"];
+const DISTINCT_TEXT: [&str; 5] = ["span_id", "parent_span_id", "parent_job_id", "response_id", "idempotency_key"];
 
 /// Floats that are hardly ever equal, and that compression makes slower to read but no smaller.
 const MEASUREMENTS: [&str; 5] = ["wait_ms", "exec_ms", "gap_ms", "total_ms", "duration_ms"];
@@ -28,7 +27,10 @@ const MEASUREMENTS: [&str; 5] = ["wait_ms", "exec_ms", "gap_ms", "total_ms", "du
 const SPAN_DURATION: &str = "duration_ms";
 const STORED_SPAN_DURATION: &str = "duration_ns";
 
-pub fn properties(schema: &Schema) -> WriterProperties {
+/// The columns of `spans` that are smallest with no encoding before compression.
+const LEFT_TO_ZSTD: [&str; 3] = ["observed_at", "attributes", STORED_SPAN_DURATION];
+
+pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::None)
@@ -38,9 +40,10 @@ pub fn properties(schema: &Schema) -> WriterProperties {
         let name = field.name().as_str();
         let column = || ColumnPath::from(name);
         let encoding = match field.data_type() {
+            _ if table == Table::Spans && LEFT_TO_ZSTD.contains(&name) => Some(Encoding::PLAIN),
             DataType::Timestamp(..) => Some(Encoding::DELTA_BINARY_PACKED),
             _ if ID_COLUMNS.contains(&name) || DISTINCT_TEXT.contains(&name) => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
-            _ if name == STORED_SPAN_DURATION || MEASUREMENTS.contains(&name) => Some(Encoding::PLAIN),
+            _ if MEASUREMENTS.contains(&name) => Some(Encoding::PLAIN),
             _ => None,
         };
         if let Some(encoding) = encoding {
@@ -74,7 +77,8 @@ pub fn order(table: Table, batches: &[RecordBatch]) -> Vec<(usize, usize)> {
     let mut rows = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
     for (number, batch) in batches.iter().enumerate() {
         let keys = batch[if by_trace { "trace_id" } else { "queue" }].as_string::<i32>();
-        for (row, (key, time)) in keys.iter().zip(times(batch, "time")).enumerate() {
+        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
+        for (row, (key, time)) in keys.iter().zip(times).enumerate() {
             let group = *group_numbers.entry(key.unwrap_or_default()).or_insert_with(|| {
                 group_starts.push(*time);
                 group_starts.len() as u32 - 1

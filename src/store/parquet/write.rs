@@ -40,7 +40,7 @@ impl<'a> ParquetWriter<'a> {
         // Not `.parquet`, so that a search of the data directory finds each row once.
         let (name, file) = media.directory.create(table.name(), "piece")?;
         let schema = layout::to_stored_form(table, RecordBatch::new_empty(table.schema()))?.schema();
-        let options = ArrowWriterOptions::new().with_properties(layout::properties(&schema));
+        let options = ArrowWriterOptions::new().with_properties(layout::properties(table, &schema));
         let (out, encoders) =
             ArrowWriter::try_new_with_options(Summing::new(file), schema, options.with_skip_arrow_metadata(true))?
                 .into_serialized_writer()?;

@@ -91,7 +91,8 @@ impl Reader<'_> {
         }
         // A search for the latest rows asks for `time IS NULL OR time > …`.
         if let Some(null) = expr.downcast_ref::<IsNullExpr>()
-            && column_name(null.arg()).is_some_and(|name| CLOCKS.contains(&name))
+            && column_name(null.arg())
+                .is_some_and(|name| self.table.field_with_name(name).is_ok_and(|field| !field.is_nullable()))
         {
             return Test::Any(Vec::new());
         }

@@ -120,3 +120,12 @@ fn large_row_groups_keep_their_cells_and_filters_when_compaction_copies_them() {
         assert!(answer.rows_scanned <= 33_100);
     }
 }
+
+#[test]
+fn a_range_of_finishing_times_prunes_and_keeps_the_unfinished_findable() {
+    let mut fixture = Fixture::new("");
+    let (_, recent) = (fixture.archive(Table::Jobs, 70), fixture.archive(Table::Jobs, 70));
+    let finished = fixture.query(&format!("SELECT time FROM jobs WHERE finished_at >= '{}'", recent[0].time)).unwrap();
+    assert_eq!((finished.rows.num_rows(), finished.rows_scanned), (60, 70));
+    assert_eq!(fixture.query("SELECT time FROM jobs WHERE finished_at IS NULL").unwrap().rows.num_rows(), 20);
+}
