@@ -64,8 +64,12 @@ impl Round<'_> {
         if self
             .read(|manifest| manifest.files(table).outgoing.last().is_some_and(|last| !last.finished && is_done(last)))
         {
-            self.store
-                .edit(|manifest| manifest.files_mut(table).outgoing.iter_mut().for_each(|file| file.finished = true));
+            self.store.edit(|manifest| {
+                // Published once more, since the local copy is about to go and the other may have come to harm.
+                for growing in manifest.files_mut(table).outgoing.iter_mut().filter(|file| !file.finished) {
+                    (growing.finished, growing.published) = (true, false);
+                }
+            });
         }
     }
 

@@ -190,3 +190,16 @@ fn a_new_url_is_refused_unless_the_history_is_there() {
     fixture.config = Config::parse(&dead_bucket()).unwrap().storage;
     assert!(fixture.reopen().unwrap_err().to_string().contains("storage.url"));
 }
+
+#[test]
+fn a_published_copy_that_is_lost_while_its_file_grows_costs_no_rows() {
+    let mut fixture = Fixture::new("");
+    let rows = fixture.add(Table::Jobs, 5, Duration::ZERO);
+    fixture.pass(10 * MINUTE);
+    fixture.settle();
+    fs::remove_file(&fixture.files("tables/jobs")[0]).unwrap();
+    fixture.pass(DAY);
+    fixture.settle();
+    assert_holds(&fixture.store.snapshot(), Table::Jobs, &rows);
+    assert_eq!(fixture.published(Table::Jobs), times_of(&rows));
+}
