@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod json;
+pub mod render;
 pub mod rewrite;
 pub mod schema;
 pub mod validate;

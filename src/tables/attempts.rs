@@ -37,6 +37,8 @@ table! {
         started_at: Option<Timestamp>,
         /// When it ended.
         ended_at: Option<Timestamp>,
+        /// When its own span arrived.
+        reported_at: Option<Timestamp>,
         /// `started_at - queued_at`, as observed.
         gap_ms: Option<f64>,
         /// The part of the gap that was asked for (delay, backoff). NULL when the telemetry does not tell.

@@ -18,6 +18,10 @@ macro_rules! words {
                     $(Self::$variant => $word,)+
                 }
             }
+
+            pub fn parse(word: &[u8]) -> Option<Self> {
+                [$(Self::$variant,)+].into_iter().find(|known| known.as_str().as_bytes() == word)
+            }
         }
 
         cell!($name as text, |value, column| column.append_value(value.as_str()));
