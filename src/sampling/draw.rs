@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Rule;
-use crate::join::{Fate, Timeline};
+use crate::ids::JobKey;
+use crate::join::Fate;
 use crate::tables::KeepReason;
 use crate::time::Uptime;
 
@@ -53,10 +54,17 @@ pub struct Draw {
 }
 
 impl Draw {
-    pub fn decide(&mut self, job: &Timeline<'_>, rule: &Rule<'_>, now: Uptime) -> Fate {
+    pub fn decide(
+        &mut self,
+        key: JobKey,
+        queue: Option<&str>,
+        name: Option<&str>,
+        rule: &Rule<'_>,
+        now: Uptime,
+    ) -> Fate {
         let seconds = now.0 / 1000;
-        let queue = xxh3_64(job.queue.unwrap_or_default().as_bytes());
-        let name = xxh3_64_with_seed(job.name.unwrap_or_default().as_bytes(), queue);
+        let queue = xxh3_64(queue.unwrap_or_default().as_bytes());
+        let name = xxh3_64_with_seed(name.unwrap_or_default().as_bytes(), queue);
         let mut rate = rule.rate;
         if let Some(cap) = rule.max_per_second
             && let Some((so_far, before)) =
@@ -68,7 +76,7 @@ impl Draw {
         let counts = self.by_name.count(name, seconds / EXAMPLE_WINDOW_SECONDS);
         if rate < 1.0 && counts.is_some_and(|(so_far, before)| so_far <= examples && before * rate < examples) {
             Fate::Kept(KeepReason::Rare, 1.0)
-        } else if wins(xxh3_64(&job.key.0), rate) {
+        } else if wins(xxh3_64(&key.0), rate) {
             Fate::Kept(KeepReason::Sampled, 1.0 / rate)
         } else {
             Fate::Dropped

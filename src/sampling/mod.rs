@@ -6,6 +6,7 @@ mod policy;
 mod sweep;
 mod writer;
 
+pub use draw::Draw;
 pub use policy::{Facts, Policy, Rule};
 pub use sweep::{Counts, Saved, Sweep, Sweeper};
 pub use writer::SpanWriter;

@@ -334,7 +334,7 @@ impl Sweep<'_> {
             if let Some(certain) = certain(job, &rule) {
                 *fate = certain;
             } else if *fate == Fate::Undecided && (ended || at_limit) {
-                *fate = self.sweeper.draw.decide(job, &rule, now);
+                *fate = self.sweeper.draw.decide(job.key, job.queue, job.name, &rule, now);
             }
             *fate
         });
