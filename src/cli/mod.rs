@@ -1,5 +1,8 @@
 //! The commands. Each has a file with its `Args` and a `run`.
 
+mod completions;
+mod doctor;
+mod import;
 mod serve;
 mod simulate;
 
@@ -26,6 +29,12 @@ struct Cli {
 enum Command {
     /// Receive spans, and serve the dashboard, SQL and alerts
     Serve(serve::Args),
+    /// Read saved OTLP files
+    Import(import::Args),
+    /// Say what is wrong with the setup, and how to fix it
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
     /// Send or write simulated traffic, for tests and benchmarks
     #[command(hide = true)]
     Simulate(Box<simulate::Args>),
@@ -37,6 +46,9 @@ pub fn run() -> Result<ExitCode> {
     log_to_stderr(cli.log);
     match cli.command {
         Command::Serve(args) => block_on(serve::run(args)),
+        Command::Import(args) => block_on(import::run(args)),
+        Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Completions(args) => completions::run(args),
         Command::Simulate(args) => block_on(args.run()),
     }
 }
