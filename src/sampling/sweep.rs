@@ -206,10 +206,7 @@ impl Sweep<'_> {
             None => {}
         }
         for (span, trace, owner, ticket) in spans {
-            // A verdict reached for an earlier span may have dropped this one.
-            if self.sweeper.hold.waits(ticket) {
-                self.settle(&parcel, span, trace, owner, Some(ticket), limit.is_some());
-            }
+            self.settle(&parcel, span, trace, owner, Some(ticket), limit.is_some());
         }
     }
 
@@ -225,6 +222,10 @@ impl Sweep<'_> {
     ) {
         let now = self.join.clock.now;
         let route = self.route(span, trace, owner, at_limit);
+        // A verdict drops all the spans that waited for it at once, and this may have been one.
+        if held.is_some_and(|ticket| !self.sweeper.hold.waits(ticket)) {
+            return;
+        }
         let wait = |sweep: &mut Self, span: &Packed| {
             held.unwrap_or_else(|| {
                 sweep.sweeper.counts.held += u64::from(span.shown.is_none());

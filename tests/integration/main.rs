@@ -11,6 +11,7 @@ mod join;
 mod operations;
 mod postgres;
 mod receiver;
+mod rig;
 mod sampling;
 mod service;
 mod simulator;
