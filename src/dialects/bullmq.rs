@@ -75,11 +75,11 @@ fn run(span: &Sighting<'_, '_>) -> Run {
     let reason = failed.get("bullmq.job.failed.reason").and_then(Value::text).unwrap_or_default();
     let error = Error::new(Error::of(span).class, &reason).with_digest(span);
     let stalled = reason == "job stalled more than allowable limit";
-    let handler_ran = !stalled && !(reason.starts_with("child ") && reason.ends_with(" failed"));
+    let child_failed = reason.starts_with("child ") && reason.ends_with(" failed");
     Run {
         outcome: Outcome::Failed,
         error: Some(Box::new(if stalled { error.caused_by(Cause::MaxAttempts) } else { error })),
-        handler_ran,
+        handler_ran: !stalled && !child_failed,
         ..plain
     }
 }
