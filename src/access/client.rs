@@ -24,7 +24,7 @@ impl Client {
     /// A request for `path`, such as `/api/sql`, that carries the token. Its clones share their connections.
     pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         let mut http = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        if self.url.host_str().is_some_and(super::is_loopback_host) {
+        if self.url.host_str().is_some_and(super::browser::is_loopback_host) {
             http = http.no_proxy();
         }
         if let Some(file) = &self.ca_cert {

@@ -1,12 +1,13 @@
 //! Who may do what, and how commands identify themselves to a server.
 
+mod browser;
 mod client;
+mod gate;
+mod session;
+mod tls;
 
+pub use browser::{is_cross_origin, is_known_host};
 pub use client::Client;
-
-/// Whether a URL's host can only be this machine, whatever DNS says.
-fn is_loopback_host(host: &str) -> bool {
-    let name = host.to_ascii_lowercase();
-    let address = name.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
-    name == "localhost" || name.ends_with(".localhost") || address.is_ok_and(|address| address.is_loopback())
-}
+pub use gate::{DEFAULT_APPLICATION, Denied, Gate, Role};
+pub use session::{SignedIn, sign_out_cookie};
+pub use tls::Tls;

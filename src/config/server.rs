@@ -47,8 +47,9 @@ pub struct LimitsConfig {
     pub backlog: Size,
     /// How far ahead of this machine's clock a span may be.
     pub max_future: Period,
-    /// The room that ingest leaves on the disk, so that checkpoints and retention can still run.
-    pub min_free_disk: Size,
+    /// The room that ingest leaves on the disk, so that checkpoints and retention can still run. By default
+    /// 256 MiB, or a tenth of a small disk.
+    pub min_free_disk: Option<Size>,
 }
 
 impl Default for LimitsConfig {
@@ -59,7 +60,7 @@ impl Default for LimitsConfig {
             connections: 10_000,
             backlog: Size::mebibytes(128),
             max_future: Period::seconds(7 * 24 * 3600),
-            min_free_disk: Size::mebibytes(256),
+            min_free_disk: None,
         }
     }
 }

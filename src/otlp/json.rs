@@ -44,9 +44,22 @@ type Step<T = ()> = Result<T, Box<JsonError>>;
 
 /// An `ExportTraceServiceRequest` as protobuf, which has yet to be validated.
 pub fn traces(json: &[u8]) -> Result<Vec<u8>, JsonError> {
-    // Senders cut strings in the middle of a character, and that must not cost a batch.
-    match transcode(json) {
-        Err(error) if error.broken_character => transcode(&mend_characters(json)),
+    forgiving(json, transcode)
+}
+
+/// Checks only that a request whose content is not used is JSON.
+pub fn framing(json: &[u8]) -> Result<(), JsonError> {
+    forgiving(json, |json| {
+        let mut input = Jiter::new(json).with_allow_inf_nan();
+        input.next_skip()?;
+        Ok(input.finish()?)
+    })
+}
+
+/// Senders cut strings in the middle of a character, and that must not cost a batch.
+fn forgiving<T>(json: &[u8], read: impl Fn(&[u8]) -> Step<T>) -> Result<T, JsonError> {
+    match read(if json.is_empty() { b"{}" } else { json }) {
+        Err(error) if error.broken_character => read(&mend_characters(json)),
         result => result,
     }
     .map_err(|error| *error)

@@ -1,1 +1,168 @@
-//! The OTLP receivers.
+//! The way in: OTLP over gRPC and HTTP, from a request's first byte to its acknowledgement.
+
+mod body;
+mod capacity;
+mod counts;
+mod grpc;
+mod http;
+mod redact;
+mod refusal;
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::response::Response;
+use bytes::Bytes;
+use compact_str::CompactString;
+use prometheus_client::registry::Registry;
+
+pub use crate::access::DEFAULT_APPLICATION;
+pub use capacity::Capacity;
+
+use crate::access::{Denied, Gate};
+use crate::config::server::LimitsConfig;
+use crate::config::{Config, LiveConfig};
+use crate::log::{Entry, Log};
+use crate::otlp::json;
+use crate::otlp::validate::{self, Malformed, Refused, Validated};
+use crate::time::Timestamp;
+use body::{Compression, Payload};
+use counts::Counts;
+use refusal::Refusal;
+
+/// Names the application of imported spans.
+const APPLICATION_HEADER: &str = "queuelens-application";
+
+/// Validates and redacts an `ExportTraceServiceRequest`. Only what this returns may be stored.
+pub fn admit(request: Bytes, config: &Config) -> Result<Validated, Malformed> {
+    let mut validated = validate::traces(request, Timestamp::now() + config.limits.max_future.0)?;
+    if !config.redact.is_empty() {
+        validated.request = redact::request(&validated.request, config).into();
+    }
+    Ok(validated)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Signal {
+    Traces,
+    Metrics,
+    Logs,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Encoding {
+    Protobuf,
+    Json,
+}
+
+struct Sender {
+    application: CompactString,
+    imported: bool,
+}
+
+pub struct Receiver {
+    log: Arc<Log>,
+    capacity: Arc<Capacity>,
+    config: LiveConfig,
+    limits: LimitsConfig,
+    gate: Gate,
+    counts: Counts,
+}
+
+impl Receiver {
+    pub fn new(log: Arc<Log>, capacity: Arc<Capacity>, config: LiveConfig) -> Self {
+        let limits = config.borrow().limits.clone();
+        Self { log, capacity, limits, gate: Gate::new(config.clone()), config, counts: Counts::default() }
+    }
+
+    /// Answers any request to an OTLP port. Both ports speak both protocols.
+    pub async fn handle(self: Arc<Self>, request: Request) -> Response {
+        let sender =
+            self.gate.application(request.headers()).map(|application| Sender { application, imported: false });
+        if grpc::is_grpc(request.headers()) {
+            grpc::export(&self, request, sender).await
+        } else {
+            http::export(&self, http::signal(request.uri().path()), request, sender).await
+        }
+    }
+
+    /// Takes spans as `/v1/traces` does, marked as imported. The caller has checked that the sender may.
+    pub async fn import(&self, request: Request) -> Response {
+        let named =
+            request.headers().get(APPLICATION_HEADER).map(|name| CompactString::from_utf8_lossy(name.as_bytes()));
+        let sender = Sender { application: named.unwrap_or(DEFAULT_APPLICATION.into()), imported: true };
+        http::export(self, Some(Signal::Traces), request, Ok::<_, Denied>(sender)).await
+    }
+
+    pub fn register_metrics(&self, registry: &mut Registry) {
+        self.counts.register(registry);
+    }
+
+    /// The whole body, once there is room for it.
+    async fn read(&self, signal: Signal, body: &mut Body, limit: usize) -> Result<Payload, Refusal> {
+        if signal == Signal::Traces {
+            self.capacity.wait_for_room().await?;
+        }
+        let patience = self.limits.request_time.0;
+        let reading = body::collect(body, limit, self.capacity.charge());
+        tokio::time::timeout(patience, reading).await.map_err(|_| Refusal::TooSlow(patience))?
+    }
+
+    fn size_limit(&self) -> usize {
+        self.limits.request_size.0 as usize
+    }
+
+    /// Returns once the request's spans are synced, with those that were refused.
+    async fn accept(&self, export: Export, sender: Sender) -> Result<Option<Refused>, Refusal> {
+        let (config, limit) = (self.config.borrow().clone(), self.size_limit());
+        let (validated, _charge) = if export.is_quick(&config) {
+            export.decode(&config, limit)?
+        } else {
+            let decoding = tokio::task::spawn_blocking(move || export.decode(&config, limit));
+            decoding.await.map_err(|error| Refusal::Unavailable(error.to_string()))??
+        };
+        let Some(Validated { request, spans, refused }) = validated else { return Ok(None) };
+        let bytes = request.len();
+        if spans > 0 {
+            let entry = Entry::Spans { application: sender.application, imported: sender.imported, request };
+            self.log.append(entry).await.map_err(|error| Refusal::Unavailable(error.to_string()))?;
+        }
+        self.counts.spans(spans, bytes, refused.as_ref());
+        Ok(refused)
+    }
+}
+
+/// A request as it arrived.
+struct Export {
+    signal: Signal,
+    encoding: Encoding,
+    compression: Option<Compression>,
+    payload: Payload,
+}
+
+impl Export {
+    /// Whether decoding takes so little time that other senders can wait for it, which saves two thread hops.
+    fn is_quick(&self, config: &Config) -> bool {
+        let slowdown = |applies: bool, factor: usize| if applies { factor } else { 1 };
+        let work = self.payload.bytes.len()
+            * slowdown(self.compression.is_some(), 16)
+            * slowdown(self.encoding == Encoding::Json || !config.redact.is_empty(), 8);
+        work <= 512 << 10
+    }
+
+    /// The spans, or None for another signal.
+    fn decode(self, config: &Config, limit: usize) -> Result<(Option<Validated>, capacity::Charge), Refusal> {
+        let Payload { bytes, charge } = match self.compression {
+            Some(compression) => compression.expand(self.payload, limit)?,
+            None => self.payload,
+        };
+        let validated = match (self.signal, self.encoding) {
+            (Signal::Traces, Encoding::Protobuf) => Some(admit(bytes, config)?),
+            (Signal::Traces, Encoding::Json) => Some(admit(json::traces(&bytes)?.into(), config)?),
+            (_, Encoding::Protobuf) => validate::framing(&bytes).map(|()| None)?,
+            (_, Encoding::Json) => json::framing(&bytes).map(|()| None)?,
+        };
+        Ok((validated, charge))
+    }
+}

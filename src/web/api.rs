@@ -63,7 +63,7 @@ pub struct Failure {
     pub column: Option<u64>,
 }
 
-fn refuse(status: StatusCode, error: impl ToString) -> Response {
+pub(super) fn refuse(status: StatusCode, error: impl ToString) -> Response {
     (status, Json(Failure { error: error.to_string(), line: None, column: None })).into_response()
 }
 
