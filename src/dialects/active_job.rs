@@ -9,8 +9,8 @@ pub fn read(span: &Sighting<'_, '_>) -> Reading {
     if span.bytes("messaging.system") != NAME.as_bytes() {
         return None;
     }
-    let is = |operation: &[u8]| span.name.split(|byte| *byte == b' ').any(|word| word == operation);
-    // `retry_on` and `discard_on` swallow the exception, so the job's own span can look like a success.
+    let is = |operation: &[u8]| span.name.split(|byte| b" .".contains(byte)).any(|word| word == operation);
+    // `retry_on` and `discard_on` swallow the exception, so only their own spans have it.
     let next = if is(b"enqueue_retry") {
         Some(Next::Retry(Due::Unknown))
     } else {

@@ -80,7 +80,7 @@ impl<'a> Step<'a> {
             match &below.item {
                 Item::Note(Note::Next(next)) if step.next == Next::Unknown => step.next = *next,
                 Item::Note(Note::Failed(error, next)) => {
-                    (step.outcome, step.error) = (Outcome::Failed, step.error.or(Some(error)));
+                    (step.outcome, step.error) = (Outcome::Failed, Some(&**error));
                     step.next = if *next == Next::Unknown { step.next } else { *next };
                 }
                 _ => {}
