@@ -82,13 +82,13 @@ impl Join {
             job.waiting = waiting;
         }
         job.judged |= sweeping;
+        job.key = timeline.as_ref().map(|timeline| timeline.key);
         job.unfinished =
             timeline.as_ref().is_some_and(|timeline| matches!(timeline.state, JobState::Queued | JobState::Retrying));
         let Some(timeline) = timeline else { return };
         if sweeping {
             tally(&timeline, &mut job.inferred_tallied, &mut output.finished);
         }
-        job.key = Some(timeline.key);
         job.attempts = gists(&timeline).collect();
         if timeline.state == JobState::Succeeded && !std::mem::replace(&mut job.closed, true) {
             for dispatch in timeline.evidence.dispatches.iter().filter(|dispatch| !dispatch.borrowed) {

@@ -1,7 +1,7 @@
 //! The embedded store: drawers of checksummed blobs, changed by one atomic commit per checkpoint.
 //!
-//! Blobs hold many items each and mostly have growing keys, since a B-tree write per job would cost more than all the
-//! rest of the join. Their contents are postcard, so a change to any stored type needs a new [`FORMAT`].
+//! Blobs hold many items each and mostly have growing keys, since random keys would rewrite a B-tree page for every
+//! job. Their contents are postcard, so a change to any stored type needs a new [`FORMAT`].
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
