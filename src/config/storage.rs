@@ -22,6 +22,9 @@ pub struct StorageConfig {
     pub max_size: Option<Size>,
     /// How often rows that have settled are added to the Parquet files.
     pub publish_interval: Period,
+    /// Publishes only finished files, so that a writer that has been replaced can put no older bytes under a name.
+    #[serde(skip)]
+    pub write_once: bool,
 }
 
 impl Default for StorageConfig {
@@ -32,6 +35,7 @@ impl Default for StorageConfig {
             retention: Retention::default(),
             max_size: None,
             publish_interval: Period::seconds(600),
+            write_once: false,
         }
     }
 }

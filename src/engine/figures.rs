@@ -1,6 +1,7 @@
 //! The engine's metrics: its own, and each queue's, which are counted before sampling.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -14,7 +15,6 @@ use prometheus_client::registry::Registry;
 use super::Engine;
 use crate::dialects::signal::Name;
 use crate::join::Finished;
-use crate::log::Position;
 use crate::tables::Outcome;
 
 /// Further queues share the label [`OTHER_QUEUES`].
@@ -46,8 +46,35 @@ struct Series {
     skewed: Counter,
 }
 
+/// One engine's part of a gauge. A clone is another part, which starts at zero.
+#[derive(Default)]
+struct Part {
+    total: Gauge,
+    own: AtomicI64,
+}
+
+impl Part {
+    fn set(&self, value: i64) {
+        self.total.inc_by(value - self.own.swap(value, Ordering::Relaxed));
+    }
+}
+
+impl Clone for Part {
+    fn clone(&self) -> Self {
+        Self { total: self.total.clone(), own: AtomicI64::new(0) }
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+/// Engines that are each given a clone add up.
+#[derive(Clone)]
 pub struct Figures {
-    queues: Mutex<HashMap<Name, Series>>,
+    queues: Arc<Mutex<HashMap<Name, Series>>>,
     wait: Family<Labels, Histogram, Seconds>,
     run: Family<Labels, Histogram, Seconds>,
     attempts: Family<Labels, Counter>,
@@ -60,16 +87,16 @@ pub struct Figures {
     joined: Counter,
     copies: Counter,
     held: Counter,
-    held_bytes: Gauge,
-    open_jobs: Gauge,
-    lag_bytes: Gauge,
+    held_bytes: Part,
+    open_jobs: Part,
+    lag_bytes: Part,
     checkpoints: Histogram,
 }
 
 impl Default for Figures {
     fn default() -> Self {
         Self {
-            queues: Mutex::default(),
+            queues: Arc::default(),
             wait: Family::new_with_constructor(Seconds),
             run: Family::new_with_constructor(Seconds),
             attempts: Family::default(),
@@ -82,9 +109,9 @@ impl Default for Figures {
             joined: Counter::default(),
             copies: Counter::default(),
             held: Counter::default(),
-            held_bytes: Gauge::default(),
-            open_jobs: Gauge::default(),
-            lag_bytes: Gauge::default(),
+            held_bytes: Part::default(),
+            open_jobs: Part::default(),
+            lag_bytes: Part::default(),
             checkpoints: Histogram::new(SECONDS[..10].iter().copied()),
         }
     }
@@ -116,9 +143,9 @@ impl Figures {
             "Spans whose wait a limit ended, so that the hash decided",
             self.at_limit.clone(),
         );
-        registry.register("held_bytes", "Size of the spans that wait on disk", self.held_bytes.clone());
-        registry.register("open_jobs", "Jobs whose rows can still change", self.open_jobs.clone());
-        registry.register("engine_lag_bytes", "Log that the join has not reached", self.lag_bytes.clone());
+        registry.register("held_bytes", "Size of the spans that wait on disk", self.held_bytes.total.clone());
+        registry.register("open_jobs", "Jobs whose rows can still change", self.open_jobs.total.clone());
+        registry.register("engine_lag_bytes", "Log that the join has not reached", self.lag_bytes.total.clone());
         registry.register("checkpoint_seconds", "How long checkpoints took", self.checkpoints.clone());
     }
 
@@ -128,7 +155,7 @@ impl Figures {
     }
 
     /// Takes the engine's counts since the last call.
-    pub fn update(&self, engine: &mut Engine, log_end: Position) {
+    pub fn update(&self, engine: &mut Engine, lag_bytes: u64) {
         let (joined, swept) = (std::mem::take(&mut engine.join.counts), std::mem::take(&mut engine.sweeper.counts));
         self.joined.inc_by(joined.spans);
         self.copies.inc_by(joined.copies);
@@ -138,7 +165,7 @@ impl Figures {
         self.at_limit.get_or_create(&[("limit", "time")]).inc_by(swept.at_time_limit);
         self.at_limit.get_or_create(&[("limit", "size")]).inc_by(swept.at_size_limit);
         self.held_bytes.set(engine.sweeper.held_bytes() as i64);
-        self.lag_bytes.set(log_end.0.saturating_sub(engine.position.0) as i64);
+        self.lag_bytes.set(lag_bytes as i64);
         let mut queues = self.queues.lock();
         for attempt in engine.output.finished.drain(..) {
             let queue = attempt.queue.clone().unwrap_or_default();

@@ -6,14 +6,15 @@
 mod figures;
 mod runner;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use runner::Runner;
+pub use figures::Figures;
+pub use runner::{Attachments, Runner};
 
 use crate::config::Config;
 use crate::config::storage::Retention;
@@ -29,6 +30,19 @@ use crate::time::Uptime;
 
 const VANISH_CHECK: Duration = Duration::from_secs(10);
 const CHECKPOINT_SLOT: (u64, u64) = (0, 0);
+
+/// In the data directory.
+pub const STATE_FILE: &str = "state.redb";
+
+/// Keeps checkpoints somewhere beyond the data directory.
+pub trait Keeper: Send + Sync {
+    /// Commits `changes` to `disk`, and keeps them with the store's `files`. Until it succeeds, nothing is published
+    /// or deleted on the strength of that checkpoint.
+    fn commit(&self, disk: &Disk, changes: Changes, files: &[PathBuf]) -> Result<()>;
+
+    /// Fails if the data directory may differ from what is kept.
+    fn check(&self) -> Result<()>;
+}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Checkpoint {
@@ -51,6 +65,7 @@ pub struct Engine {
     disk: Arc<Disk>,
     store: Arc<Store>,
     spool: Option<Spool>,
+    keeper: Option<Arc<dyn Keeper>>,
     retention: Retention,
     config: Config,
     policy: Policy,
@@ -67,12 +82,19 @@ pub struct Engine {
 impl Engine {
     /// Opens the state of the last checkpoint. Of `config`, only `[storage]` counts.
     pub fn open(data_dir: &Path, config: &Config, health: Health) -> Result<Self> {
-        Self::open_with(data_dir, config, None, health)
+        Self::open_with(data_dir, config, None, None, health)
     }
 
-    fn open_with(data_dir: &Path, config: &Config, spool: Option<Spool>, health: Health) -> Result<Self> {
+    fn open_with(
+        data_dir: &Path,
+        config: &Config,
+        spool: Option<Spool>,
+        keeper: Option<Arc<dyn Keeper>>,
+        health: Health,
+    ) -> Result<Self> {
+        keeper.as_ref().map(|keeper| keeper.check()).transpose()?;
         std::fs::create_dir_all(data_dir).with_context(|| format!("cannot create {}", data_dir.display()))?;
-        let disk = Arc::new(Disk::open(&data_dir.join("state.redb"), health.clone())?);
+        let disk = Arc::new(Disk::open(&data_dir.join(STATE_FILE), health.clone())?);
         let saved: Checkpoint = disk.value(Drawer::Checkpoint, CHECKPOINT_SLOT).unwrap_or_default();
         let (join, sweeper) = (Join::open(&disk, saved.join), Sweeper::open(&disk, saved.sweeper));
         disk.check()?;
@@ -84,6 +106,7 @@ impl Engine {
             store,
             writer: SpanWriter::new(spool.clone()),
             spool,
+            keeper,
             retention: config.storage.retention.clone(),
             policy: Policy::new(&policy_config),
             config: policy_config,
@@ -171,7 +194,10 @@ impl Engine {
             sweeper: self.sweeper.save(&mut changes),
         };
         changes.put_value(Drawer::Checkpoint, CHECKPOINT_SLOT, &checkpoint);
-        self.disk.commit(changes)?;
+        match &self.keeper {
+            Some(keeper) => keeper.commit(&self.disk, changes, &self.store.checkpointed_files())?,
+            None => self.disk.commit(changes)?,
+        }
         self.store.committed();
         self.spool.iter().for_each(|spool| spool.committed(checkpoint.spool));
         Ok(())

@@ -12,11 +12,11 @@ use prometheus_client::registry::Registry;
 use tokio::sync::oneshot;
 
 use super::figures::Figures;
-use super::{Engine, NothingLost};
+use super::{Engine, Keeper, NothingLost};
 use crate::config::Config;
 use crate::forward::Spool;
 use crate::health::Health;
-use crate::log::{Entry, Position, Source};
+use crate::log::{Entry, Source};
 use crate::store::Store;
 use crate::time::Timestamp;
 
@@ -26,13 +26,21 @@ const RETRY: Duration = Duration::from_secs(1);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const IDLE_CHECKPOINT_EVERY: Duration = Duration::from_secs(60);
 /// These bound the replay after a crash, and the memory that rows and open jobs take.
-const CHECKPOINT_LOG_BYTES: u64 = 48 << 20;
+const CHECKPOINT_LOG_BYTES: usize = 48 << 20;
 const CHECKPOINT_ROW_BYTES: usize = 64 << 20;
 const COMPONENT: &str = "engine";
 
 enum Request {
     Sync(oneshot::Sender<Result<Arc<Store>>>),
     Shutdown(oneshot::Sender<Result<()>>),
+}
+
+/// What a runner feeds, beside its tables.
+#[derive(Default)]
+pub struct Attachments {
+    pub spool: Option<Spool>,
+    pub keeper: Option<Arc<dyn Keeper>>,
+    pub figures: Figures,
 }
 
 #[derive(Clone)]
@@ -50,12 +58,24 @@ impl Runner {
         spool: Option<Spool>,
         health: Health,
     ) -> Result<Self> {
-        let figures = Arc::new(Figures::default());
+        Self::start_with(data_dir, config, source, Attachments { spool, ..Attachments::default() }, health)
+    }
+
+    pub fn start_with(
+        data_dir: &Path,
+        config: &Config,
+        source: Arc<dyn Source>,
+        attachments: Attachments,
+        health: Health,
+    ) -> Result<Self> {
+        let Attachments { spool, keeper, figures } = attachments;
+        let figures = Arc::new(figures);
         let setup = Setup {
             data_dir: data_dir.to_owned(),
             config: config.clone(),
             source,
             spool,
+            keeper,
             health,
             figures: figures.clone(),
         };
@@ -94,13 +114,16 @@ struct Setup {
     config: Config,
     source: Arc<dyn Source>,
     spool: Option<Spool>,
+    keeper: Option<Arc<dyn Keeper>>,
     health: Health,
     figures: Arc<Figures>,
 }
 
 struct Running {
     engine: Engine,
-    checkpointed: (Position, Instant),
+    checkpointed: Instant,
+    /// Of the requests since then.
+    unsaved_log_bytes: usize,
     /// Spans came since the checkpoint before last, so the sweep may have had work since the last.
     busy: [bool; 2],
     maintenance: Option<JoinHandle<()>>,
@@ -115,9 +138,15 @@ impl Drop for Running {
 
 impl Setup {
     fn open(&self) -> Result<Running> {
-        let engine = Engine::open_with(&self.data_dir, &self.config, self.spool.clone(), self.health.clone())?;
+        let engine = Engine::open_with(
+            &self.data_dir,
+            &self.config,
+            self.spool.clone(),
+            self.keeper.clone(),
+            self.health.clone(),
+        )?;
         self.source.consumed(engine.position);
-        Ok(Running { checkpointed: (engine.position, Instant::now()), engine, busy: [true; 2], maintenance: None })
+        Ok(Running { checkpointed: Instant::now(), unsaved_log_bytes: 0, engine, busy: [true; 2], maintenance: None })
     }
 
     fn follow(self, running: Running, inbox: &mpsc::Receiver<Request>) {
@@ -173,18 +202,22 @@ impl Setup {
             }
             for (record, after) in records {
                 running.busy[0] |= !matches!(record.entry, Entry::Tick);
+                if let Entry::Spans { request, .. } = &record.entry {
+                    running.unsaved_log_bytes += request.len();
+                }
                 running.engine.apply(record)?;
                 running.engine.position = after;
             }
             self.source.consumed(running.engine.position);
-            self.figures.update(&mut running.engine, end);
+            let lag_bytes = self.source.bytes_between(running.engine.position, end);
+            self.figures.update(&mut running.engine, lag_bytes);
         }
         if !readers.is_empty() {
             running.engine.publish()?;
             readers.drain(..).for_each(|reader| _ = reader.send(Ok(running.engine.store())));
         }
         let busy = running.busy != [false; 2] || running.engine.store.has_news();
-        if running.checkpointed.1.elapsed() >= if busy { CHECKPOINT_EVERY } else { IDLE_CHECKPOINT_EVERY } {
+        if running.checkpointed.elapsed() >= if busy { CHECKPOINT_EVERY } else { IDLE_CHECKPOINT_EVERY } {
             self.checkpoint(running)?;
         }
         Ok(())
@@ -194,7 +227,7 @@ impl Setup {
         let started = Instant::now();
         running.engine.checkpoint()?;
         self.figures.checkpointed(started.elapsed(), &running.engine);
-        running.checkpointed = (running.engine.position, Instant::now());
+        (running.checkpointed, running.unsaved_log_bytes) = (Instant::now(), 0);
         running.busy = [false, running.busy[0]];
         self.source.release(running.engine.position).map_err(NothingLost)?;
         self.health.clear(COMPONENT);
@@ -228,7 +261,7 @@ impl Setup {
 
 impl Running {
     fn is_full(&self) -> bool {
-        self.engine.position.0 - self.checkpointed.0.0 >= CHECKPOINT_LOG_BYTES
+        self.unsaved_log_bytes >= CHECKPOINT_LOG_BYTES
             || self.engine.output.bytes() + self.engine.store.unsaved_bytes() >= CHECKPOINT_ROW_BYTES
     }
 }

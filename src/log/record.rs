@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
 
-/// A place between two records. It only grows, by about the bytes appended.
+/// A place between two records. It only grows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position(pub u64);
 
@@ -36,6 +36,11 @@ pub trait Source: Send + Sync {
 
     /// The next durable records from `from` on, a megabyte or so of them, each with the position after it.
     fn read(&self, from: Position) -> anyhow::Result<Vec<(Record, Position)>>;
+
+    /// About how much lies between two positions. Zero if `to` is the earlier one.
+    fn bytes_between(&self, from: Position, to: Position) -> u64 {
+        to.0.saturating_sub(from.0)
+    }
 
     /// Says how far the reader has come, so that senders can be slowed when it falls behind.
     fn consumed(&self, up_to: Position);

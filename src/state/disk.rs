@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::health::Health;
 
@@ -20,7 +20,7 @@ const CACHE_BYTES: usize = 8 << 20;
 
 pub type Slot = (u64, u64);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Drawer {
     Format,
     Checkpoint,
@@ -54,7 +54,7 @@ impl Drawer {
 }
 
 /// What one commit writes and deletes.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Changes(Vec<(Drawer, Slot, Option<Vec<u8>>)>);
 
 impl Changes {
@@ -70,6 +70,11 @@ impl Changes {
 
     pub fn delete(&mut self, drawer: Drawer, slot: Slot) {
         self.0.push((drawer, slot, None));
+    }
+
+    /// Adds the changes of a later commit.
+    pub fn append(&mut self, mut later: Self) {
+        self.0.append(&mut later.0);
     }
 }
 
@@ -103,6 +108,11 @@ impl Disk {
             }
         }
         Ok(disk)
+    }
+
+    /// Between commits, a copy of this file is a copy of the state.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Fails if a read has failed.

@@ -52,8 +52,7 @@ impl Archive {
             let objects = Arc::new(LocalFileSystem::new_with_prefix(data_dir)?);
             return Ok(Self { objects, location: Location::Disk(data_dir.to_owned()) });
         };
-        let bucket = client(url, &config.s3).build().context("cannot use storage.url")?;
-        let objects = Arc::new(PrefixStore::new(bucket, Key::from_url_path(url.path())?));
+        let objects = open_bucket(url, &config.s3)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("s3").enable_all().build()?;
         Ok(Self { objects, location: Location::Bucket(url.clone(), BackgroundRuntime(Some(runtime))) })
@@ -133,6 +132,12 @@ fn found<T>(result: object_store::Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// The objects under `url`.
+pub fn open_bucket(url: &Url, config: &S3Config) -> Result<Arc<dyn ObjectStore>> {
+    let bucket = client(url, config).build().context("cannot use storage.url")?;
+    Ok(Arc::new(PrefixStore::new(bucket, Key::from_url_path(url.path())?)))
+}
+
 fn client(url: &Url, config: &S3Config) -> AmazonS3Builder {
     // A query should fail soon, and maintenance tries again by itself.
     let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(5), ..RetryConfig::default() };
@@ -152,7 +157,7 @@ fn client(url: &Url, config: &S3Config) -> AmazonS3Builder {
     builder
 }
 
-async fn upload(source: PathBuf, objects: Arc<dyn ObjectStore>, key: Key) -> Result<()> {
+pub async fn upload(source: PathBuf, objects: Arc<dyn ObjectStore>, key: Key) -> Result<()> {
     let mut source = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(source).await?);
     let mut writer = BufWriter::with_capacity(objects, key, UPLOAD_PART).with_max_concurrency(2);
     if let Err(error) = tokio::io::copy_buf(&mut source, &mut writer).await {

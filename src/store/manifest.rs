@@ -193,7 +193,7 @@ impl Manifest {
         Ok(())
     }
 
-    fn local_names(&self) -> impl Iterator<Item = &LocalName> {
+    pub fn local_names(&self) -> impl Iterator<Item = &LocalName> {
         let data = self.all_files().filter_map(|file| match &file.place {
             Place::Local(name) => Some(name),
             Place::Archive(_) => None,

@@ -96,7 +96,7 @@ pub struct Media {
 impl Media {
     pub fn open(data_dir: &Path, config: &StorageConfig, health: Health) -> Result<Self> {
         let data_dir = std::path::absolute(data_dir)?;
-        let directory = Directory::open(data_dir.join("open"))?;
+        let directory = Directory::open(data_dir.join(super::LOCAL_FOLDER))?;
         let archive = Archive::open(&data_dir, config)?;
         Ok(Self { data_dir, directory, archive, footers: FooterCache::default(), health })
     }

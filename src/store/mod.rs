@@ -25,7 +25,7 @@ mod router;
 mod scan;
 mod versions;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -34,6 +34,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use parking_lot::Mutex;
 
+pub use self::archive::{open_bucket, upload};
 use self::chunk::Chunk;
 pub use self::figures::Usage;
 use self::manifest::Manifest;
@@ -43,6 +44,9 @@ use crate::config::storage::StorageConfig;
 use crate::health::Health;
 use crate::tables::Table;
 use crate::time::{Timestamp, Uptime};
+
+/// The folder of the data directory that holds [`Store::checkpointed_files`].
+pub const LOCAL_FOLDER: &str = "open";
 
 /// New rows of one table.
 pub struct Rows {
@@ -151,6 +155,13 @@ impl Store {
         Table::ALL.into_iter().map(save).collect()
     }
 
+    /// The local files that the last checkpoint's manifest lists. No name is ever used for other bytes.
+    pub fn checkpointed_files(&self) -> Vec<PathBuf> {
+        let state = self.state.lock();
+        let names = state.recoverable.last().into_iter().flat_map(|manifest| manifest.local_names());
+        names.map(|name| self.media.directory.path(name)).collect()
+    }
+
     /// Says that the last checkpoint's manifest is committed, so the files that only earlier ones list may go.
     pub fn committed(&self) {
         let mut state = self.state.lock();
@@ -208,5 +219,12 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn provider(&self, table: Table) -> Arc<dyn TableProvider> {
         Arc::new(scan::StoredTable { snapshot: self.clone(), table })
+    }
+
+    /// Replaced rows included.
+    pub fn rows(&self, table: Table) -> usize {
+        let files = self.manifest.all_files().map(|file| &file.contents).filter(|contents| contents.table == table);
+        let in_memory = self.memory.iter().filter(|chunk| chunk.table == table).map(|chunk| chunk.batch.num_rows());
+        files.map(|contents| contents.volume.rows as usize).chain(in_memory).sum()
     }
 }

@@ -23,7 +23,7 @@ impl Round<'_> {
             let is_wanted = self.read(|manifest| {
                 manifest.outgoing().any(|current| current.name == outgoing.name && !current.published)
             });
-            if outgoing.published || !is_wanted {
+            if outgoing.published || !is_wanted || (self.store.config.write_once && !outgoing.finished) {
                 continue;
             }
             wait(ParquetReader::verify(media, &outgoing.file))?;

@@ -42,16 +42,6 @@ impl fmt::Debug for StoredTable {
     }
 }
 
-impl StoredTable {
-    /// Replaced rows included.
-    fn rows(&self) -> usize {
-        let Snapshot { manifest, memory, .. } = &self.snapshot;
-        let files = manifest.all_files().map(|file| &file.contents).filter(|contents| contents.table == self.table);
-        let in_memory = memory.iter().filter(|chunk| chunk.table == self.table).map(|chunk| chunk.batch.num_rows());
-        files.map(|contents| contents.volume.rows as usize).chain(in_memory).sum()
-    }
-}
-
 #[async_trait]
 impl TableProvider for StoredTable {
     fn schema(&self) -> SchemaRef {
@@ -75,7 +65,7 @@ impl TableProvider for StoredTable {
             schema: Arc::new(self.schema().project(&columns)?),
             columns,
             filters: Vec::new(),
-            rows: self.rows(),
+            rows: self.snapshot.rows(self.table),
             partitions: state.config().target_partitions(),
             metrics: ExecutionPlanMetricsSet::new(),
         }))
