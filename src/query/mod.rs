@@ -15,6 +15,7 @@ mod results;
 mod session;
 mod sketch;
 pub mod statement;
+mod view;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub use error::{ErrorKind, Place, QueryError};
 pub use parameters::{Literals, Params};
 pub use results::{Results, conform};
 pub use session::CATALOG;
+pub use view::View;
 
 use crate::config::{Config, LiveConfig};
 use crate::store::Store;
@@ -51,7 +53,7 @@ pub type Row = serde_json::Map<String, serde_json::Value>;
 /// Planning recurses over the statement. Pages that are never touched cost nothing.
 const STACK_BYTES: usize = 64 << 20;
 
-type Source = dyn Fn() -> BoxFuture<'static, anyhow::Result<Arc<Store>>> + Send + Sync;
+type Source = dyn Fn() -> BoxFuture<'static, anyhow::Result<Arc<dyn View>>> + Send + Sync;
 
 /// Runs queries on threads of its own, so that none delays an acknowledgement. Clones share them.
 #[derive(Clone)]
@@ -91,6 +93,14 @@ impl Queries {
         source: impl Fn() -> BoxFuture<'static, anyhow::Result<Arc<Store>>> + Send + Sync + 'static,
         config: LiveConfig,
     ) -> anyhow::Result<Self> {
+        Self::of_views(move || source().map(|store| Ok(Arc::new(store?.snapshot()) as Arc<dyn View>)).boxed(), config)
+    }
+
+    /// `source` is asked for a view at the start of each query.
+    pub fn of_views(
+        source: impl Fn() -> BoxFuture<'static, anyhow::Result<Arc<dyn View>>> + Send + Sync + 'static,
+        config: LiveConfig,
+    ) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("query")
             .thread_stack_size(STACK_BYTES)
@@ -125,6 +135,11 @@ impl Queries {
     /// A session with the functions and the limits, in which every table is empty.
     pub fn empty_session(&self) -> Result<SessionState, QueryError> {
         Ok(self.shared.sessions.open_empty()?)
+    }
+
+    /// Where queries run.
+    pub fn threads(&self) -> &Handle {
+        &self.shared.threads
     }
 
     /// Adds a small table. `rows` is called once for each query that names it.
@@ -212,7 +227,8 @@ impl Queries {
             Ok((results::presented(plan.schema(), &physical.schema()), physical, state.task_ctx()))
         });
         let (presented, physical, context) = planning.await?;
-        let mut stream = execute_stream(physical, context)?;
+        // The context outlives the stream, and so does all that the view put into it.
+        let mut stream = execute_stream(physical, context.clone())?;
         // A send fails only once the reader has left, and that aborts this task.
         let _ = schema.send(presented.clone());
         while let Some(batch) = stream.next().await {
@@ -228,13 +244,13 @@ impl Queries {
         literals: Option<Literals>,
         next: impl FnOnce(SessionState, LogicalPlan) -> Next + Send + 'static,
     ) -> Result<T, QueryError> {
-        let store = (self.shared.source)().await.map_err(|error| QueryError::new(ErrorKind::Unavailable, error))?;
+        let view = (self.shared.source)().await.map_err(|error| QueryError::new(ErrorKind::Unavailable, error))?;
         // Planning never yields, so on a worker a slow plan would hold up other queries and its own time limit.
         let planning = tokio::task::spawn_blocking(move || {
             let sessions = &self.shared.sessions;
             let (mut statement, mut state) = match (statement::parse(&sql)?, &self.catalog) {
                 (statement, Some(catalog)) if !sessions.is_read_by(&statement) => catalog.take_over(&sql)?,
-                (statement, _) => (statement, sessions.open(&store)?),
+                (statement, _) => (statement, sessions.open(&view)?),
             };
             state.mark_start_execution();
             if let Some(now) = self.now {

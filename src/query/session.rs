@@ -22,9 +22,8 @@ use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use parking_lot::Mutex;
 
 use super::memory::SharedMemory;
-use super::{amplifiers, attributes, promise, sketch, statement};
+use super::{View, amplifiers, attributes, promise, sketch, statement};
 use crate::config::LiveConfig;
-use crate::store::Store;
 use crate::tables::Table;
 
 pub const CATALOG: &str = "queuelens";
@@ -104,19 +103,23 @@ impl Sessions {
     }
 
     /// A session for one query.
-    pub fn open(&self, store: &Store) -> Result<SessionState> {
-        let snapshot = store.snapshot();
-        self.with_tables(|table| snapshot.provider(table))
+    pub fn open(&self, view: &Arc<dyn View>) -> Result<SessionState> {
+        view.adapt(self.with_tables(|table| view.provider(table), Some(view.clone()))?)
     }
 
     pub fn open_empty(&self) -> Result<SessionState> {
-        self.with_tables(|table| Arc::new(EmptyTable::new(table.schema())))
+        self.with_tables(|table| Arc::new(EmptyTable::new(table.schema())), None)
     }
 
-    fn with_tables(&self, provider: impl Fn(Table) -> Arc<dyn TableProvider>) -> Result<SessionState> {
+    fn with_tables(
+        &self,
+        provider: impl Fn(Table) -> Arc<dyn TableProvider>,
+        view: Option<Arc<dyn View>>,
+    ) -> Result<SessionState> {
         let tables = Tables {
             stored: Table::ALL.map(|table| (table.name(), provider(table))).into(),
             small: self.small_tables.lock().clone(),
+            view,
         };
         let catalog = MemoryCatalogProvider::new();
         catalog.register_schema(SCHEMA, Arc::new(tables))?;
@@ -132,6 +135,7 @@ impl Sessions {
 struct Tables {
     stored: BTreeMap<&'static str, Arc<dyn TableProvider>>,
     small: BTreeMap<String, SmallTable>,
+    view: Option<Arc<dyn View>>,
 }
 
 impl std::fmt::Debug for Tables {
@@ -148,7 +152,11 @@ impl SchemaProvider for Tables {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         let Some(rows) = self.small.get(name) else { return Ok(self.stored.get(name).cloned()) };
-        let batch = rows();
+        let elsewhere = match &self.view {
+            Some(view) => view.small_table(name).await?,
+            None => None,
+        };
+        let batch = elsewhere.unwrap_or_else(|| rows());
         Ok(Some(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?)))
     }
 
