@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::access::Client;
+use crate::access::{Client, DEFAULT_APPLICATION};
+use crate::config::Config;
 use crate::import::{Import, Input, Summary, Target, inputs};
 
 #[derive(clap::Args)]
@@ -15,15 +16,24 @@ pub struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// The application that the spans belong to, as [auth.ingest] names it
-    #[arg(long, default_value = "default", value_name = "NAME")]
+    #[arg(long, default_value = DEFAULT_APPLICATION, value_name = "NAME")]
     application: String,
+    /// Import into this data directory, which no server may be using
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// That directory's config [default: queuelens.toml, if there is one]
+    #[arg(long, value_name = "FILE", requires = "data_dir")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     client: Client,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let inputs = inputs(&args.paths)?;
-    let target = Target::server(args.client, &args.application)?;
+    let target = match &args.data_dir {
+        Some(path) => Target::directory(path, Config::load(args.config.as_deref())?, &args.application).await?,
+        None => Target::server(args.client, &args.application)?,
+    };
     let mut import = Import::new(target, progress(&inputs)?);
     for input in &inputs {
         import.read(input).await?;

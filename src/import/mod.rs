@@ -134,11 +134,11 @@ impl Import {
             return Ok(());
         }
         let stopped = || format!("the import stopped at {start}, after {} spans", self.summary.spans);
-        let refused = self.target.send(request.into()).await.with_context(stopped)?;
-        self.summary.spans += spans.saturating_sub(refused.rejected_spans as u64);
-        if refused.rejected_spans > 0 {
+        let rejected = self.target.send(request.into()).await.with_context(stopped)?;
+        self.summary.spans += spans.saturating_sub(rejected.as_ref().map_or(0, |rejected| rejected.spans));
+        if let Some(rejected) = rejected {
             self.summary.faults += 1;
-            self.say(format!("{start}, or soon after: {}", refused.error_message));
+            self.say(format!("{start}, or soon after: {}", rejected.why));
         }
         self.progress.set_message(format!("{} spans", self.summary.spans));
         Ok(())

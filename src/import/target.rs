@@ -1,43 +1,86 @@
 //! Where imported spans go.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
-use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
+use compact_str::CompactString;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, StatusCode};
 
 use crate::access::Client;
+use crate::config::storage::Retention;
+use crate::config::{Config, Period};
+use crate::health::Health;
+use crate::log::{Entry, InUse};
+use crate::otlp::validate::Validated;
+use crate::receiver::admit;
+use crate::server::Pipeline;
 
 /// How long a server may stay too busy for one request.
 const PATIENCE: Duration = Duration::from_secs(120);
 const PAUSE: Duration = Duration::from_millis(500);
+/// How far the log may run ahead of the engine.
+const MAX_BACKLOG: u64 = 32 << 20;
 
 pub enum Target {
-    Server { client: Client, post: RequestBuilder },
+    Server { client: Client, post: Box<RequestBuilder> },
+    Directory { pipeline: Pipeline, config: Box<Config>, application: CompactString },
+}
+
+/// The spans of a request that were not stored.
+pub(super) struct Rejected {
+    pub spans: u64,
+    pub why: String,
 }
 
 impl Target {
     pub fn server(client: Client, application: &str) -> Result<Self> {
         let post = client.request(Method::POST, "/api/import")?.header(CONTENT_TYPE, "application/x-protobuf");
-        Ok(Self::Server { post: post.header("queuelens-application", application), client })
+        Ok(Self::Server { post: Box::new(post.header("queuelens-application", application)), client })
+    }
+
+    pub async fn directory(path: &Path, mut config: Config, application: &str) -> Result<Self> {
+        // Deleting is left to the server, so that importing under another config than its own costs no history.
+        let century = Period::seconds(100 * 365 * 86_400);
+        config.storage.retention = Retention { jobs: century, attempts: century, llm_calls: century, spans: century };
+        config.storage.max_size = None;
+        match Pipeline::start(path, &config, &Health::default()).await {
+            Ok(pipeline) => Ok(Self::Directory { pipeline, config: Box::new(config), application: application.into() }),
+            Err(error) if error.is::<InUse>() => {
+                bail!("a server is using {}; leave out --data-dir to import through it", path.display())
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Returns once the request is on disk, with what was refused of it.
-    pub(super) async fn send(&self, request: Bytes) -> Result<ExportTracePartialSuccess> {
+    pub(super) async fn send(&self, request: Bytes) -> Result<Option<Rejected>> {
         match self {
             Self::Server { client, post } => post_patiently(client, post, request).await,
+            Self::Directory { pipeline, config, application } => {
+                if pipeline.log.backlog() > MAX_BACKLOG {
+                    pipeline.runner.sync().await?;
+                }
+                let Validated { request, refused, .. } = admit(request, config)?;
+                pipeline.log.append(Entry::Spans { application: application.clone(), imported: true, request }).await?;
+                Ok(refused.map(|refused| Rejected { spans: refused.count, why: refused.to_string() }))
+            }
         }
     }
 
     pub(super) async fn close(self) -> Result<()> {
-        Ok(())
+        match self {
+            Self::Server { .. } => Ok(()),
+            Self::Directory { pipeline, .. } => pipeline.stop().await,
+        }
     }
 }
 
-async fn post_patiently(client: &Client, post: &RequestBuilder, request: Bytes) -> Result<ExportTracePartialSuccess> {
+async fn post_patiently(client: &Client, post: &RequestBuilder, request: Bytes) -> Result<Option<Rejected>> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         let post = post.try_clone().context("the token or the application's name cannot go in a header")?;
@@ -47,7 +90,9 @@ async fn post_patiently(client: &Client, post: &RequestBuilder, request: Bytes) 
             StatusCode::OK => {
                 let answer = ExportTraceServiceResponse::decode(body);
                 let answer = answer.with_context(|| format!("{} does not answer as queuelens does", client.url))?;
-                return Ok(answer.partial_success.unwrap_or_default());
+                let partial = answer.partial_success.filter(|partial| partial.rejected_spans > 0);
+                return Ok(partial
+                    .map(|partial| Rejected { spans: partial.rejected_spans as u64, why: partial.error_message }));
             }
             StatusCode::SERVICE_UNAVAILABLE if Instant::now() < deadline => tokio::time::sleep(PAUSE).await,
             _ => bail!("{} answered {status}: {}", client.url, reason(&body)),

@@ -1,5 +1,6 @@
 //! Each finding appears where its fault is, and none on a healthy setup.
 
+mod command;
 mod recorded;
 mod simulated;
 
