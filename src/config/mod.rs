@@ -29,8 +29,18 @@ pub use units::{Period, Share, Size};
 /// The sections that decide what the tables hold. They are written to the log, so none may hold a secret.
 const POLICY_SECTIONS: [&str; 4] = ["queues", "sampling", "attributes", "prices"];
 
-/// The sections that are read once, at the start. All others follow a reload.
-const RESTART_SECTIONS: &[&str] = &["server", "limits", "tls", "storage", "postgres", "forward"];
+/// The sections and keys that are read once, at the start. All others follow a reload.
+const RESTART_KEYS: &[&str] = &[
+    "server",
+    "limits",
+    "tls",
+    "storage",
+    "postgres",
+    "forward",
+    "query.memory_limit",
+    "query.spill_dir",
+    "query.spill_limit",
+];
 
 /// The config in force, and word of each reload.
 pub type LiveConfig = tokio::sync::watch::Receiver<std::sync::Arc<Config>>;
@@ -55,7 +65,7 @@ pub struct Config {
     pub redact: redact::RedactConfig,
     #[serde(skip)]
     policy_text: String,
-    /// Of each of [`RESTART_SECTIONS`]. Their text may hold secrets.
+    /// Of each of [`RESTART_KEYS`]. Their text may hold secrets.
     #[serde(skip)]
     restart_digests: Vec<Option<u64>>,
 }
@@ -80,16 +90,20 @@ impl Config {
     }
 
     fn written_as(self, mut written: toml::Table) -> Self {
-        let digest = |section: &&str| written.get(*section).map(|value| xxh3_64(value.to_string().as_bytes()));
-        let restart_digests = RESTART_SECTIONS.iter().map(digest).collect();
+        let digest = |path: &&str| {
+            let mut keys = path.split('.');
+            let value = written.get(keys.next()?).and_then(|section| keys.try_fold(section, toml::Value::get))?;
+            Some(xxh3_64(value.to_string().as_bytes()))
+        };
+        let restart_digests = RESTART_KEYS.iter().map(digest).collect();
         written.retain(|section, _| POLICY_SECTIONS.contains(&section));
         Self { policy_text: written.to_string(), restart_digests, ..self }
     }
 
-    /// The sections that differ from `at_start` and do not follow a reload.
+    /// The sections and keys that differ from `at_start` and do not follow a reload.
     fn needs_restart_since<'a>(&'a self, at_start: &'a Self) -> impl Iterator<Item = &'static str> + 'a {
         let digests = self.restart_digests.iter().zip(&at_start.restart_digests);
-        RESTART_SECTIONS.iter().zip(digests).filter(|(_, (now, then))| now != then).map(|(section, _)| *section)
+        RESTART_KEYS.iter().zip(digests).filter(|(_, (now, then))| now != then).map(|(path, _)| *path)
     }
 
     /// The sections that decide what the tables hold, as text that [`Config::parse`] reads.

@@ -70,8 +70,8 @@ impl Reloader {
             Ok(config) => {
                 self.health.clear(COMPONENT);
                 tracing::info!("reloaded the config");
-                for section in config.needs_restart_since(&self.at_start) {
-                    tracing::warn!("the change to [{section}] takes effect only after a restart");
+                for key in config.needs_restart_since(&self.at_start) {
+                    tracing::warn!("the change to `{key}` takes effect only after a restart");
                 }
                 self.in_force.send_replace(Arc::new(config));
             }
