@@ -10,8 +10,7 @@ from .servers import Queuelens, cpu_seconds, written_mb
 from .throughput import cpu_seconds_for
 
 RULE = """
-[[alerts.rules]]
-name = "Slow{number}"
+[alerts.rules.Slow{number}]
 sql = "SELECT queue, max(exec_ms) AS value FROM attempts GROUP BY queue HAVING max(exec_ms) > 1e9 + {number}"
 """
 
