@@ -38,7 +38,8 @@ impl Client {
             }
             endpoint = endpoint.tls_config(tls)?;
         }
-        let grpc = tonic::client::Grpc::new(endpoint.connect_lazy());
+        // Go's servers compress the answer as the request was, whatever the client says that it accepts.
+        let grpc = tonic::client::Grpc::new(endpoint.connect_lazy()).accept_compressed(CompressionEncoding::Gzip);
         let grpc = match config.compression {
             Compression::Gzip => grpc.send_compressed(CompressionEncoding::Gzip),
             Compression::None => grpc,

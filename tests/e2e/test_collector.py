@@ -30,8 +30,10 @@ class Backend(Program):
         self.ports = {"grpc": free_port(), "http": free_port()}
         self.scheme = "https" if tls else "http"
         command = ["otelcol", "--config", CONFIGS / "behind.yaml"]
-        for key, path in (tls or {}).items():
-            command += [f"--set=receivers::otlp::protocols::{protocol}::tls::{key}={path}" for protocol in self.ports]
+        if tls:
+            overlay = {"receivers": {"otlp": {"protocols": {protocol: {"tls": tls} for protocol in self.ports}}}}
+            (directory / "tls.yaml").write_text(json.dumps(overlay))
+            command += ["--config", directory / "tls.yaml"]
         env = {f"COLLECTOR_{protocol.upper()}": f"127.0.0.1:{port}" for protocol, port in self.ports.items()}
         super().__init__(command, directory / "collector.log", port=self.ports["http"], env=env)
 
