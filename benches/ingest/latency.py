@@ -1,13 +1,12 @@
 """How long a PHP worker waits for its acknowledgement, connecting included."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import Row
 
 from .bench import Bench, print_header, print_row, verdict
 from .corpus import simulate_to
-from .servers import KEEP_ALL, Queuelens
+from .servers import KEEP_ALL, Queuelens, Rotel, Server
 
 LIKE_PHP = ("--packing", "per-job", "--reconnect", "--senders", 50)
 HEAVY_QUERY = """
@@ -16,43 +15,40 @@ HEAVY_QUERY = """
 """
 
 
-def paced(server: Queuelens, seconds: int) -> Row:
+def paced(server: Server, seconds: int) -> Row:
     timing = ("--real-time", "--duration", f"{seconds}s", "--cut-at", f"{seconds}s")
     return simulate_to(server.http_address, *LIKE_PHP, "--seed", 2, "--rate", 500, *timing)
 
 
-def compactions(server: Queuelens) -> float:
-    return sum(value for name, value in server.metrics().items() if "compactions" in name)
+def published_bytes(server: Queuelens) -> int:
+    """It changes with each compaction."""
+    return sum(file.stat().st_size for file in (server.data_dir / "tables" / "spans").glob("*.parquet"))
 
 
-def show(case: str, report: Row, limit_ms: float) -> None:
+def show(case: str, report: Row, limit_ms: float | None = None) -> None:
     figures = [f"{report[key]:.1f}" for key in ("p50_ms", "p99_ms", "max_ms")]
     rate = f"{report['requests'] / report['seconds']:,.0f}"
-    print_row(case, rate, *figures, f"{limit_ms} ms {verdict(report['p99_ms'] < limit_ms)}")
+    print_row(case, rate, *figures, f"{limit_ms} ms {verdict(report['p99_ms'] < limit_ms)}" if limit_ms else "")
 
 
 def run(bench: Bench) -> None:
     print_header("Acknowledgements, 50 senders", "Case", "Requests/s", "p50 ms", "p99 ms", "max ms", "p99 target")
     with Queuelens(bench) as server:
         show("500 jobs a second", paced(server, bench.scaled(20)), 5)
+    if not bench.alone:
+        with Rotel(bench) as control:
+            show("The same to Rotel, which writes nothing", paced(control, bench.scaled(20)))
     with Queuelens(bench) as server:
         flat_out = ("--rate", 100, "--duration", f"{bench.scaled(300)}s")
         show("Each sender without a pause", simulate_to(server.http_address, *LIKE_PHP, *flat_out), 5)
 
-    with Queuelens(bench, KEEP_ALL) as server, ThreadPoolExecutor(1) as pool:
+    compacting = '[storage]\npublish_interval = "10s"\n'
+    with Queuelens(bench, KEEP_ALL, compacting) as server, ThreadPoolExecutor(1) as pool:
         simulate_to(server.http_address, "--rate", 100, "--duration", f"{bench.scaled(1500)}s")
-        done = threading.Event()
-
-        def query() -> int:
-            count = 0
-            while not done.is_set():
-                count += bool(server.sql(HEAVY_QUERY))
-            return count
-
-        before, queries = compactions(server), pool.submit(query)
-        try:
-            report = paced(server, bench.scaled(90))
-        finally:
-            done.set()
-        beside = f"{queries.result()} heavy queries and {compactions(server) - before:.0f} compactions"
-        show(f"500 jobs a second, beside {beside}", report, 20)
+        load = pool.submit(paced, server, bench.scaled(60))
+        sizes = [published_bytes(server)]
+        while not load.done():
+            server.sql(HEAVY_QUERY)
+            sizes.append(published_bytes(server))
+        beside = f"{len(sizes) - 1} heavy queries and {len(set(sizes)) - 1} compactions"
+        show(f"500 jobs a second, beside {beside}", load.result(), 20)

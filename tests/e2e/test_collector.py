@@ -117,7 +117,7 @@ def test_kept_spans_reach_collectors_over_both_protocols_with_mutual_tls(start_s
         attributes = {pair["key"]: pair["value"] for pair in forwarded[attempt["span_id"]]["attributes"]}
         assert attributes["queuelens.attempt"] == {"intValue": str(attempt["attempt"])}
         assert attributes["queuelens.outcome"] == {"stringValue": attempt["outcome"]}
-        assert attributes["queuelens.wait_ms"]["doubleValue"] == pytest.approx(attempt["wait_ms"])
+        assert attributes.get("queuelens.wait_ms", {}).get("doubleValue") == pytest.approx(attempt["wait_ms"])
     assert not any(span.get("traceState") for span in forwarded.values())
 
 
