@@ -1,5 +1,6 @@
 //! The commands. Each has a file with its `Args` and a `run`.
 
+mod alerts;
 mod completions;
 mod doctor;
 mod import;
@@ -35,6 +36,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
+    /// List, silence, test and backtest alerts
+    Alerts(alerts::Args),
     /// Send or write simulated traffic, for tests and benchmarks
     #[command(hide = true)]
     Simulate(Box<simulate::Args>),
@@ -49,6 +52,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Import(args) => block_on(import::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Completions(args) => completions::run(args),
+        Command::Alerts(args) => block_on(alerts::run(args)),
         Command::Simulate(args) => block_on(args.run()),
     }
 }

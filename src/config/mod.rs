@@ -83,6 +83,7 @@ impl Config {
 
     /// The rules that span several sections. Those within one belong to its `Deserialize`, whose errors get a line.
     fn validate(&self) -> anyhow::Result<()> {
+        alerts::check(self)?;
         self.auth.validate()?;
         self.storage.validate()?;
         forward::validate(&self.forward)?;
@@ -97,6 +98,10 @@ impl Config {
         };
         let restart_digests = RESTART_KEYS.iter().map(digest).collect();
         written.retain(|section, _| POLICY_SECTIONS.contains(&section));
+        // A queue's alert settings are no policy, and may name rules that only [alerts] knows.
+        let queues =
+            written.get_mut("queues").and_then(toml::Value::as_table_mut).into_iter().flat_map(|all| all.iter_mut());
+        queues.filter_map(|(_, queue)| queue.as_table_mut()).for_each(|queue| drop(queue.remove("alerts")));
         Self { policy_text: written.to_string(), restart_digests, ..self }
     }
 

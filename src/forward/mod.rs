@@ -19,6 +19,7 @@ use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
 
 pub use block::{AttemptFacts, Kept};
+pub(crate) use http::retry_after;
 pub use spool::Spool;
 
 use crate::config::forward::ForwardConfig;

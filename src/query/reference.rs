@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::{DataType, Schema};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::tables::Table;
+use crate::tables::{AlertsBuilder, Table};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct TableReference {
@@ -22,7 +22,8 @@ pub struct ColumnReference {
 }
 
 pub fn describe(name: &str, schema: &Schema) -> TableReference {
-    let meanings = Table::ALL.into_iter().find(|table| table.name() == name).map_or(&[][..], Table::columns);
+    let other = if name == "alerts" { AlertsBuilder::COLUMNS } else { &[] };
+    let meanings = Table::ALL.into_iter().find(|table| table.name() == name).map_or(other, Table::columns);
     let columns = schema.fields().iter().map(|field| ColumnReference {
         name: field.name().clone(),
         r#type: sql_name(field.data_type()),

@@ -1,5 +1,6 @@
 //! The tables that users query. Each is declared once; its Arrow schema, builder and reference page follow from that.
 
+mod alerts;
 mod attempts;
 pub mod cell;
 mod jobs;
@@ -10,6 +11,7 @@ mod words;
 use datafusion::arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
+pub use alerts::{AlertRow, AlertsBuilder};
 pub use attempts::{AttemptRow, AttemptsBuilder};
 pub use jobs::{JobRow, JobsBuilder};
 pub use llm_calls::{LlmCallRow, LlmCallsBuilder};

@@ -1,0 +1,20 @@
+-- The share of runs that never said how they ended: lost attempts, and jobs that vanished.
+-- @param from The start of the window, by arrival.
+-- @param to Its end.
+SELECT application, environment, queue, job_name,
+       count(hit) AS hits,
+       count(*) AS samples,
+       sum(vanished) AS vanished,
+       count(hit) - sum(vanished) AS lost,
+       make_array(min(hit), max(hit)) AS examples
+FROM (
+    SELECT application, environment, queue, job_name, 0 AS vanished,
+           CASE WHEN outcome = 'lost' THEN job_key || ':' || job_id END AS hit
+    FROM attempts
+    WHERE observed_at > $from AND observed_at <= $to AND NOT imported AND handler_ran
+    UNION ALL
+    SELECT application, environment, queue, job_name, 1 AS vanished, job_key || ':' || job_id AS hit
+    FROM jobs
+    WHERE observed_at > $from AND observed_at <= $to AND NOT imported AND state = 'unknown'
+)
+GROUP BY application, environment, queue, job_name
