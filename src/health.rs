@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+/// Ends the text of a problem for which spans are refused.
+pub const REFUSING_SPANS: &str = "senders are told to retry";
+
 /// The current problem of each component. Clones share their state.
 #[derive(Clone, Default)]
 pub struct Health(Arc<Mutex<BTreeMap<String, String>>>);
@@ -22,6 +25,10 @@ impl Health {
         if self.0.lock().remove(component).is_some() {
             tracing::info!("{component} has recovered");
         }
+    }
+
+    pub fn is_refusing_spans(&self) -> bool {
+        self.0.lock().values().any(|problem| problem.ends_with(REFUSING_SPANS))
     }
 
     /// The problems by component.

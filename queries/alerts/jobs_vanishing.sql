@@ -2,10 +2,10 @@
 -- @param from The start of the window, by arrival.
 -- @param to Its end.
 SELECT application, environment, queue, job_name,
-       count(hit) AS hits,
-       count(*) AS samples,
+       -- A job that vanished may have a lost attempt as well.
+       count(DISTINCT hit) AS hits,
+       count(DISTINCT hit) + count(*) - count(hit) AS samples,
        sum(vanished) AS vanished,
-       count(hit) - sum(vanished) AS lost,
        make_array(min(hit), max(hit)) AS examples
 FROM (
     SELECT application, environment, queue, job_name, 0 AS vanished,

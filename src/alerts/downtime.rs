@@ -25,8 +25,6 @@ impl Downtime {
     pub fn awake(&mut self, now: Time, tolerance: Duration) -> Option<TimeDelta> {
         let service = self.service.get_or_insert(now..now);
         let last = std::mem::replace(&mut service.end, now);
-        // After the clock was set back, an outage in the future would count as the latest.
-        self.outages.retain(|outage| outage.start <= now + tolerance);
         if now <= last + tolerance {
             return None;
         }
@@ -38,6 +36,11 @@ impl Downtime {
             self.outages.pop_front();
         }
         Some(now - last)
+    }
+
+    /// Notes that spans have been refused since the last sign of life.
+    pub fn deaf_until(&mut self, now: Time) {
+        self.awake(now, Duration::ZERO);
     }
 
     pub fn covers(&self, time: Time) -> bool {

@@ -63,11 +63,14 @@ impl Alerts {
     }
 
     async fn evaluate_lane(&self, lane: Lane, now: Time) {
-        let config = self.config();
+        let (config, is_deaf) = (self.config(), self.0.health.is_refusing_spans());
         let (due, downtime, mut problems) = self
             .with_book({
                 let config = config.clone();
                 move |book, _| {
+                    if is_deaf {
+                        book.downtime.deaf_until(now);
+                    }
                     book.awake(now, config.alerts.interval.0 + SUSPENDED_AFTER);
                     (due_rules(lane, book, &config, now), book.downtime.clone(), book.problems(now).collect::<Vec<_>>())
                 }

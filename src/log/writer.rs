@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::damage::Damage;
 use super::segments::{MAGIC, Segments};
 use super::{AppendError, COMPONENT, Entry, Position, frame};
-use crate::health::Health;
+use crate::health::{Health, REFUSING_SPANS};
 use crate::time::Timestamp;
 
 const SEGMENT_BYTES: u64 = 32 << 20;
@@ -48,7 +48,7 @@ impl Writer {
             let result = self.commit(&group).map_err(|error| AppendError(error.to_string().into()));
             match &result {
                 Ok(_) => self.health.clear(COMPONENT),
-                Err(error) => self.health.report(COMPONENT, format!("{error}; senders are told to retry")),
+                Err(error) => self.health.report(COMPONENT, format!("{error}; {REFUSING_SPANS}")),
             }
             for (index, pending) in group.drain(..).enumerate() {
                 // A sender that has hung up will send again.

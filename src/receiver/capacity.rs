@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Refusal;
 use crate::config::server::LimitsConfig;
-use crate::health::Health;
+use crate::health::{Health, REFUSING_SPANS};
 use crate::log::{self, Log};
 
 /// How long a sender is held back before it is told to retry. PHP workers run no job meanwhile.
@@ -49,7 +49,7 @@ impl Capacity {
         self.disk_is_full.store(is_full, Relaxed);
         let under = |bytes: u64| format!("under {} MiB are free in {}", bytes >> 20, self.data_dir.display());
         if is_full {
-            self.health.report("disk", format!("{}, so senders are told to retry", under(reserve)));
+            self.health.report("disk", format!("{}, so {REFUSING_SPANS}", under(reserve)));
         } else if disk.available_space() < warn_below {
             self.health.report("disk", format!("{}; ingest stops at half of that", under(warn_below)));
         } else {

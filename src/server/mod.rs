@@ -18,11 +18,13 @@ use tower::ServiceExt;
 pub use pipeline::Pipeline;
 
 use crate::access::{Gate, Tls};
+use crate::alerts::{self, Alerts};
 use crate::config::LiveConfig;
 use crate::config::server::ServerConfig;
 use crate::health::Health;
 use crate::query::Queries;
 use crate::receiver::{Capacity, Receiver};
+use crate::time::Timestamp;
 use crate::{doctor, metrics, postgres, web};
 use listen::{Ports, bind};
 use upkeep::Upkeep;
@@ -82,11 +84,20 @@ impl Server {
             async move { runner.sync().await }.boxed()
         };
         let queries = Queries::new(synced_store, live.clone())?;
+        let alerts = Alerts::open(
+            &place.data_dir,
+            live.clone(),
+            queries.clone(),
+            health.clone(),
+            addresses.web,
+            Timestamp::now(),
+        )?;
 
         let mut registry = metrics::registry();
         pipeline.register_metrics(&mut registry);
         receiver.register_metrics(&mut registry);
         queries.register_metrics(&mut registry);
+        alerts.register_metrics(&mut registry);
 
         let (stopping, mut draining, mut background) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let ports = Ports::new(config.limits.clone(), tls.as_ref(), stopping.clone());
@@ -94,11 +105,13 @@ impl Server {
             let tls = tls.as_ref().map(|tls| tls.acceptor(&[b"postgresql"]));
             background.spawn(postgres::serve(listener, section, tls, &queries));
         }
+        draining.spawn(alerts.clone().run(stopping.clone()));
         let upkeep = Upkeep { log, capacity: capacity.clone(), tls, config: live.clone(), health: health.clone() };
         background.spawn(upkeep.task(config.policy_text().to_owned(), &mut registry));
 
         let guarded = web::api::router(queries.clone())
             .merge(doctor::router(queries.clone()))
+            .merge(alerts::router(alerts))
             .merge(web::import_router(receiver.clone()))
             .merge(metrics::router(registry));
         let site = web::Site { gate, addresses, allowed_hosts: place.allowed_hosts, health, capacity };
