@@ -42,7 +42,8 @@ pub fn serve(
                 Ok((stream, _)) => {
                     while connections.try_join_next().is_some() {}
                     if connections.len() < MAX_CONNECTIONS {
-                        connections.spawn(connection::serve(stream, login.clone(), queries.clone()));
+                        connections
+                            .spawn_on(connection::serve(stream, login.clone(), queries.clone()), queries.threads());
                     } else {
                         tracing::warn!("closed a new Postgres connection, as {MAX_CONNECTIONS} are open");
                     }

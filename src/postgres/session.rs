@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use datafusion_postgres::pgwire::api::Type;
 use datafusion_postgres::pgwire::api::portal::Format;
@@ -142,8 +142,11 @@ impl Session {
             return Err(SqlState::OverLimit.error(format!("a connection may hold {MAX_PORTALS} open results")));
         }
         let prepared = self.prepared(&bind.statement_name)?;
-        let (values, format) = columns::decode(&bind, &prepared.parameter_types)?;
-        let literals = Literals::numbered(values).map_err(|error| prepared.source.blame(error))?;
+        // Text already reads as a time or an interval where one is needed, and in more forms than the decoder knows.
+        let needs_decoding = |suggested: &DataType| !suggested.is_temporal();
+        let (values, format) = columns::decode(&bind, &self.parameter_types(&prepared, needs_decoding).await?)?;
+        let literals =
+            Literals::numbered(values.into_iter().map(Some)).map_err(|error| prepared.source.blame(error))?;
         let portal = self.start(&prepared, literals, &format).await?;
         self.portals.insert(bind.portal_name, portal);
         Ok(Reply::BindComplete(BindComplete::new()))
@@ -171,22 +174,33 @@ impl Session {
         Ok(Portal::Rows(columns, rows.try_flatten().boxed()))
     }
 
+    /// Completes the types that the client gave with those that the statement suggests and `accept` takes.
+    async fn parameter_types(
+        &mut self,
+        prepared: &Prepared,
+        accept: fn(&DataType) -> bool,
+    ) -> PgWireResult<Vec<Option<Type>>> {
+        let mut types = prepared.parameter_types.clone();
+        if types.contains(&None) {
+            // Where planning needs a parameter's type it fails here, and text is as good a guess as any.
+            let suggested =
+                self.queries.parameter_types(&prepared.source.sql, prepared.typed_nulls()?).await.unwrap_or_default();
+            for (open, number) in types.iter_mut().zip(1..) {
+                let suggested = suggested.get(&format!("${number}")).filter(|suggested| accept(suggested));
+                open.get_or_insert_with(|| columns::parameter_type(suggested));
+            }
+        }
+        Ok(types)
+    }
+
     /// Sends the parameters' types, and returns the reply about the columns.
     async fn describe_statement(&mut self, name: &Name, socket: &mut Socket) -> PgWireResult<Reply> {
         let mut prepared = self.prepared(name)?;
+        prepared.parameter_types = self.parameter_types(&prepared, |_| true).await?;
         let source = &prepared.source;
-        if prepared.parameter_types.contains(&None) {
-            // Where planning needs a parameter's type it fails here, and text is as good a guess as any.
-            let suggested = self.queries.parameter_types(&source.sql).await.unwrap_or_default();
-            for (open, number) in prepared.parameter_types.iter_mut().zip(1..) {
-                open.get_or_insert_with(|| columns::parameter_type(suggested.get(&format!("${number}"))));
-            }
-        }
         prepared.promised = match &prepared.command {
             Command::Query => {
-                let blank = Bind::new(None, None, Vec::new(), vec![None; prepared.parameter_types.len()], Vec::new());
-                let (nulls, _) = columns::decode(&blank, &prepared.parameter_types)?;
-                let literals = Literals::numbered(nulls).map_err(|error| source.blame(error))?;
+                let literals = prepared.typed_nulls()?;
                 Some(self.queries.describe(&source.sql, literals).await.map_err(|error| source.blame(error))?)
             }
             Command::Show(name) => Some(self.show(name)?.schema()),
@@ -276,6 +290,14 @@ impl Prepared {
         let count = numbers.max().map_or(0, usize::from).max(type_oids.len());
         let parameter_types = (0..count).map(|index| Type::from_oid(*type_oids.get(index)?)).collect();
         Ok(Self { command: Command::of(&words), source, parameter_types, promised: None })
+    }
+
+    /// Stand-ins for the parameters whose types are known. The others stay open.
+    fn typed_nulls(&self) -> PgWireResult<Literals> {
+        let blank = Bind::new(None, None, Vec::new(), vec![None; self.parameter_types.len()], Vec::new());
+        let (nulls, _) = columns::decode(&blank, &self.parameter_types)?;
+        let known = nulls.into_iter().zip(&self.parameter_types).map(|(null, known)| known.as_ref().map(|_| null));
+        Literals::numbered(known).map_err(|error| self.source.blame(error))
     }
 }
 

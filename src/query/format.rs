@@ -45,7 +45,11 @@ impl Format {
         let chunks = stream::try_unfold(Some((results, writer)), |state| async move {
             let Some((mut results, mut writer)) = state else { return Ok(None) };
             Ok(Some(match results.try_next().await? {
-                Some(batch) => (writer.write(&batch)?, Some((results, writer))),
+                Some(batch) => {
+                    // The caller's threads may be the ones that acknowledge spans.
+                    let (chunk, writer) = results.threads.spawn(async move { (writer.write(&batch), writer) }).await?;
+                    (chunk?, Some((results, writer)))
+                }
                 None => (writer.finish()?, None),
             }))
         });

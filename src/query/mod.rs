@@ -4,6 +4,7 @@
 mod amplifiers;
 mod attributes;
 mod error;
+mod flags;
 pub mod format;
 mod memory;
 mod meters;
@@ -166,23 +167,23 @@ impl Queries {
         let (batch_sender, batches) = mpsc::channel(1);
         let task = self.spawn_guarded(self.clone().execute(sql.to_owned(), literals, schema_sender, batch_sender));
         match schema.await {
-            Ok(schema) => Ok(Results::new(schema, batches, task)),
+            Ok(schema) => Ok(Results::new(schema, batches, task, self.threads().clone())),
             Err(_) => Err(task.await?.expect_err("a query that succeeds has sent its schema")),
         }
     }
 
     /// The columns that a statement would give, without running it.
     pub async fn describe(&self, sql: &str, literals: Literals) -> Result<SchemaRef, QueryError> {
-        let columns = self.clone().plan(sql.to_owned(), Some(literals), |state, plan| async move {
+        let columns = self.clone().plan(sql.to_owned(), literals, |state, plan| async move {
             let typed = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| ())?;
             Ok(results::presented(typed.schema(), typed.schema().as_arrow()))
         });
         self.spawn_guarded(columns).await?
     }
 
-    /// The type that the statement suggests for each parameter, by its name with the `$`.
-    pub async fn parameter_types(&self, sql: &str) -> Result<HashMap<String, DataType>, QueryError> {
-        let types = self.clone().plan(sql.to_owned(), None, |_, plan| async move { Ok(parameters::infer(&plan)?) });
+    /// The type that the statement suggests for each open parameter, by its name with the `$`.
+    pub async fn parameter_types(&self, sql: &str, known: Literals) -> Result<HashMap<String, DataType>, QueryError> {
+        let types = self.clone().plan(sql.to_owned(), known, |_, plan| async move { Ok(parameters::infer(&plan)?) });
         self.spawn_guarded(types).await?
     }
 
@@ -222,7 +223,7 @@ impl Queries {
         schema: oneshot::Sender<SchemaRef>,
         batches: mpsc::Sender<RecordBatch>,
     ) -> Result<(), QueryError> {
-        let planning = self.plan(sql, Some(literals), |state, plan| async move {
+        let planning = self.plan(sql, literals, |state, plan| async move {
             let physical = state.create_physical_plan(&plan).await?;
             Ok((results::presented(plan.schema(), &physical.schema()), physical, state.task_ctx()))
         });
@@ -237,11 +238,11 @@ impl Queries {
         Ok(())
     }
 
-    /// Plans a statement and hands the plan to `next`. Without `literals`, its parameters stay open.
+    /// Plans a statement and hands the plan to `next`.
     async fn plan<T: Send + 'static, Next: Future<Output = Result<T, QueryError>>>(
         self,
         sql: String,
-        literals: Option<Literals>,
+        literals: Literals,
         next: impl FnOnce(SessionState, LogicalPlan) -> Next + Send + 'static,
     ) -> Result<T, QueryError> {
         let view = (self.shared.source)().await.map_err(|error| QueryError::new(ErrorKind::Unavailable, error))?;
@@ -256,9 +257,7 @@ impl Queries {
             if let Some(now) = self.now {
                 state.execution_props_mut().query_execution_start_time = Some(DateTime::from_timestamp_nanos(now.0));
             }
-            if let Some(literals) = literals {
-                literals.fill(&mut statement)?;
-            }
+            literals.fill(&mut statement)?;
             attributes::rewrite(&mut statement);
             Handle::current().block_on(async {
                 let plan = statement::plan(&state, statement).await?;

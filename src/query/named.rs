@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 
 use serde::Serialize;
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use super::{ErrorKind, Params, QueryError};
 
@@ -16,7 +15,7 @@ use super::{ErrorKind, Params, QueryError};
 #[folder = "queries/"]
 struct Files;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize)]
 pub struct NamedQuery {
     /// Its path under `queries/`, without `.sql`.
     pub name: String,
@@ -25,7 +24,7 @@ pub struct NamedQuery {
     pub sql: String,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize)]
 pub struct Parameter {
     pub name: String,
     pub description: String,

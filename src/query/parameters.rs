@@ -27,9 +27,13 @@ impl Literals {
         Self(params.iter().map(|(name, value)| (format!("${name}"), from_json(value))).collect())
     }
 
-    /// For `$1`, `$2` and so on.
-    pub fn numbered(values: impl IntoIterator<Item = ScalarValue>) -> Result<Self, QueryError> {
-        let literals = values.into_iter().zip(1..).map(|(value, number)| Ok((format!("${number}"), typed(&value)?)));
+    /// For `$1`, `$2` and so on. `None` leaves one open.
+    pub fn numbered(values: impl IntoIterator<Item = Option<ScalarValue>>) -> Result<Self, QueryError> {
+        let literals = values.into_iter().zip(1..).map(|(value, number)| {
+            let name = format!("${number}");
+            let open = || Ok(Expr::value(ast::Value::Placeholder(name.clone())));
+            Ok((name.clone(), value.as_ref().map_or_else(open, typed)?))
+        });
         literals.collect::<Result<_, QueryError>>().map(Self)
     }
 

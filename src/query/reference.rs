@@ -2,17 +2,16 @@
 
 use datafusion::arrow::datatypes::{DataType, Schema};
 use serde::Serialize;
-use utoipa::ToSchema;
 
 use crate::tables::{AlertsBuilder, Table};
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize)]
 pub struct TableReference {
     pub name: String,
     pub columns: Vec<ColumnReference>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize)]
 pub struct ColumnReference {
     pub name: String,
     /// As SQL names it.

@@ -12,6 +12,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::DFSchema;
 use datafusion_functions_json::JSON_UNION_DATA_TYPE;
 use futures::{FutureExt, Stream};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -24,11 +25,12 @@ pub struct Results {
     schema: SchemaRef,
     batches: mpsc::Receiver<RecordBatch>,
     task: Option<Task>,
+    pub(super) threads: Handle,
 }
 
 impl Results {
-    pub(super) fn new(schema: SchemaRef, batches: mpsc::Receiver<RecordBatch>, task: Task) -> Self {
-        Self { schema, batches, task: Some(task) }
+    pub(super) fn new(schema: SchemaRef, batches: mpsc::Receiver<RecordBatch>, task: Task, threads: Handle) -> Self {
+        Self { schema, batches, task: Some(task), threads }
     }
 
     pub fn schema(&self) -> SchemaRef {

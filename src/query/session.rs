@@ -21,6 +21,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use parking_lot::Mutex;
 
+use super::flags::QuotedFlags;
 use super::memory::SharedMemory;
 use super::{View, amplifiers, attributes, promise, sketch, statement};
 use crate::config::LiveConfig;
@@ -76,6 +77,7 @@ impl Sessions {
         for function in attributes::functions().chain([promise::max_wait_ms(config.clone()), sketch::quantile()]) {
             template.register_udf(Arc::new(function))?;
         }
+        template.register_expr_planner(Arc::new(QuotedFlags))?;
         template.register_udaf(Arc::new(sketch::aggregate()))?;
         Ok(Self { template, small_tables: Mutex::default() })
     }

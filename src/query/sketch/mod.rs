@@ -9,11 +9,11 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Float64Builder, ListArray, ListBuilder,
 };
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
-use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err};
+use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, EmitTo, GroupsAccumulator, ScalarUDF, Signature,
-    Volatility, create_udf,
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, EmitTo, GroupsAccumulator, ScalarFunctionArgs,
+    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
 use distribution::Distribution;
@@ -39,17 +39,41 @@ fn to_column(distributions: &[Distribution]) -> ArrayRef {
 }
 
 pub fn quantile() -> ScalarUDF {
-    let read = |arguments: &[ColumnarValue]| {
-        let columns = ColumnarValue::values_to_arrays(arguments)?;
+    Quantile(Signature::user_defined(Volatility::Immutable)).into()
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Quantile(Signature);
+
+impl ScalarUDFImpl for Quantile {
+    fn name(&self) -> &str {
+        "quantile"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        match given {
+            [sketch, _] if *sketch == sketch_type() => Ok(vec![sketch_type(), DataType::Float64]),
+            _ => plan_err!("write it as quantile(sketch(wait_ms), 0.95)"),
+        }
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(DataType::Float64)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let columns = ColumnarValue::values_to_arrays(&call.args)?;
         let quantiles = columns[1].as_primitive::<Float64Type>().iter().enumerate().map(|(row, share)| match share {
             None => Ok(None),
             Some(share @ 0.0..=1.0) => Ok(distribution::quantile(pairs(columns[0].as_list(), row), share)),
             Some(other) => exec_err!("quantile takes a share from 0 to 1, such as 0.95, not {other}"),
         });
         Ok(ColumnarValue::Array(Arc::new(quantiles.collect::<Result<Float64Array>>()?)))
-    };
-    let arguments = vec![sketch_type(), DataType::Float64];
-    create_udf("quantile", arguments, DataType::Float64, Volatility::Immutable, Arc::new(read))
+    }
 }
 
 pub fn aggregate() -> AggregateUDF {
