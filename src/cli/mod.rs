@@ -6,6 +6,7 @@ mod doctor;
 mod import;
 mod serve;
 mod simulate;
+mod sql;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -38,6 +39,8 @@ enum Command {
     Completions(completions::Args),
     /// List, silence, test and backtest alerts
     Alerts(alerts::Args),
+    /// Run SQL: a statement, a file, a named query, or at a prompt
+    Sql(Box<sql::Args>),
     /// Send or write simulated traffic, for tests and benchmarks
     #[command(hide = true)]
     Simulate(Box<simulate::Args>),
@@ -53,6 +56,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Completions(args) => completions::run(args),
         Command::Alerts(args) => block_on(alerts::run(args)),
+        Command::Sql(args) => block_on(sql::run(*args)),
         Command::Simulate(args) => block_on(args.run()),
     }
 }

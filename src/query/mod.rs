@@ -4,7 +4,7 @@
 mod amplifiers;
 mod attributes;
 mod error;
-mod flags;
+mod quoted;
 pub mod format;
 mod memory;
 mod meters;
@@ -19,6 +19,7 @@ pub mod statement;
 mod view;
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -28,7 +29,7 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use datafusion::sql::sqlparser::ast::Statement;
+use datafusion::sql::sqlparser::ast::{Statement, VisitMut};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use prometheus_client::registry::Registry;
@@ -258,6 +259,7 @@ impl Queries {
                 state.execution_props_mut().query_execution_start_time = Some(DateTime::from_timestamp_nanos(now.0));
             }
             literals.fill(&mut statement)?;
+            let ControlFlow::Continue(()) = statement.visit(&mut quoted::QuotedLimits);
             attributes::rewrite(&mut statement);
             Handle::current().block_on(async {
                 let plan = statement::plan(&state, statement).await?;

@@ -21,7 +21,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use parking_lot::Mutex;
 
-use super::flags::QuotedFlags;
+use super::quoted::QuotedFlags;
 use super::memory::SharedMemory;
 use super::{View, amplifiers, attributes, promise, sketch, statement};
 use crate::config::LiveConfig;
