@@ -11,7 +11,6 @@ use axum::{Json, Router};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::query::format::Format;
 use crate::query::named::{self, NamedQuery};
@@ -21,16 +20,19 @@ use crate::query::{ErrorKind, Params, Queries, QueryError, Results};
 /// How much of an answer is held back, so that a query which fails early can still say why.
 const HELD_BYTES: usize = 1 << 20;
 
+const OPENAPI: &str = include_str!("../../docs/openapi.json");
+
 pub fn router(queries: Queries) -> Router {
     Router::new()
         .route("/api/sql", post(sql))
         .route("/api/queries", get(named_queries))
         .route("/api/schema", get(schema))
+        .route("/api/openapi.json", get(([(CONTENT_TYPE, Format::Json.media_type())], OPENAPI)))
         .with_state(queries)
 }
 
 /// Either `sql` or `name`.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SqlRequest {
     /// One statement.
@@ -38,7 +40,6 @@ pub struct SqlRequest {
     /// A named query, from `GET /api/queries`.
     pub name: Option<String>,
     /// The values of the statement's `$parameters`, by name without the `$`.
-    #[schema(value_type = Object)]
     pub params: Params,
 }
 
@@ -55,7 +56,7 @@ impl SqlRequest {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub error: String,
     /// Where in the statement, from 1, if that is known.
