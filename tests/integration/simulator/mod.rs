@@ -8,6 +8,8 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use queuelens::simulator::{Effect, Ending, Fate, Fault, Instrumentation, Packing, Request, Scenario, Simulator};
 
+use crate::service::{Service, binary, eventually};
+
 pub fn spans_of(body: &[u8]) -> Vec<Span> {
     let request = ExportTraceServiceRequest::decode(body).unwrap();
     request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans).flat_map(|scope| scope.spans).collect()
@@ -113,4 +115,19 @@ fn the_number_of_workers_changes_waits_and_nothing_else() {
     let (one, ten) = (run(1), run(10));
     assert_eq!(one.0, ten.0);
     assert!(one.1 > 100.0 * ten.1);
+}
+
+#[test]
+fn the_demo_fills_every_queue_with_history_and_leaves_nothing_behind() {
+    let mut service = Service::stopped("");
+    let scratch = tempfile::TempDir::new().unwrap();
+    let mut command = binary();
+    command.current_dir(&service.home).env("TMPDIR", scratch.path());
+    command.args(["serve", "--demo", "--otlp-grpc=127.0.0.1:0", "--otlp-http=127.0.0.1:0", "--web=127.0.0.1:0"]);
+    service.launch(command);
+    let old_queues = "SELECT count(DISTINCT queue) FROM attempts WHERE time < now() - INTERVAL '2 hours'";
+    eventually(|| (service.count(old_queues) == 4).then_some(()));
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 1);
+    assert!(service.stop().success());
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }

@@ -1,0 +1,2 @@
+# The benchmark compares us with the Collector.
+install_topic collector
