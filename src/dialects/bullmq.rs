@@ -17,7 +17,8 @@ pub fn read(span: &Sighting<'_, '_>) -> Reading {
     Some(match operation {
         b"add" | b"addNode" if job.id.is_some() => {
             let due = scheduled(job.id.as_deref()).into();
-            Signal::Dispatched(job, messaging::dispatch(span, NAME)).with_due(due)
+            let name = job.name.clone().or_else(|| name_in_span_name(span));
+            Signal::Dispatched(Job { name, ..job }, messaging::dispatch(span, NAME)).with_due(due)
         }
         b"addBulk" if span.has("bullmq.job.bulk.count") && job.queue.is_some() => {
             let count = span.count("bullmq.job.bulk.count").unwrap_or(1);
@@ -50,6 +51,12 @@ fn job(span: &Sighting<'_, '_>, id: Option<Name>) -> Job {
         ids: if scheduled(id.as_deref()).is_some() { Ids::UniqueInQueue } else { Ids::Reused },
         ..Job::new(NAME, id)
     }
+}
+
+/// From `add <queue>.<job>`, where both parts may hold dots.
+fn name_in_span_name(span: &Sighting<'_, '_>) -> Option<Name> {
+    let rest = span.name.strip_prefix(b"add ")?.strip_prefix(span.bytes("bullmq.queue.name"))?;
+    name(Value::Text(rest.strip_prefix(b".")?))
 }
 
 /// The due time in a scheduler's `repeat:<scheduler>:<ms>`.

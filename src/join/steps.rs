@@ -97,17 +97,18 @@ impl<'a> Step<'a> {
         step
     }
 
-    /// An attempt known by the notes under its missing span. `later` is the start of the job's last run.
-    fn noted(under: &'a [Below], later: Option<Timestamp>, vanished_at: Option<Timestamp>) -> Option<Self> {
+    /// An attempt known by the notes under its missing span.
+    fn noted(under: &'a [Below], last_run: Option<&Run>, vanished_at: Option<Timestamp>) -> Option<Self> {
         let endings = under.iter().filter_map(|below| match &below.item {
             Item::Note(Note::Requeued { at, .. }) => Some((*at, true, below)),
             Item::Note(Note::Deleted { at, .. }) => Some((*at, false, below)),
             _ => None,
         });
         let (ended, requeued, note) = endings.min_by_key(|(at, ..)| *at)?;
-        let followed = later.is_some_and(|start| start > ended - LEAK_AFTER);
-        // A deleted job's span is usually just behind, in the next request.
-        if !requeued && !followed && vanished_at.is_none() {
+        let followed = last_run.is_some_and(|run| run.start > ended - LEAK_AFTER);
+        // A deleted job's span is usually just behind, in the next request. But a job that ran again is no longer failed.
+        let retried_by_hand = last_run.is_some_and(|run| run.outcome == Outcome::Failed && run.next == Next::GivenUp);
+        if !(requeued || followed || retried_by_hand || vanished_at.is_some()) {
             return None;
         }
         let observed_at = under.iter().map(|below| below.arrival.at).chain(vanished_at.filter(|_| !requeued)).max()?;
@@ -138,10 +139,9 @@ pub fn steps(evidence: &Evidence) -> Steps<'_> {
     let mut steps: Steps<'_> = own.map(|(_, ran)| Step::reported(ran, evidence.under(ran.span.span))).collect();
 
     let reported = steps.len();
-    let later = runs.last().map(|ran| ran.span.start);
     for under in evidence.below.chunk_by(|a, b| a.anchor == b.anchor) {
         if runs.iter().all(|ran| ran.span.span != under[0].anchor) {
-            steps.extend(Step::noted(under, later, evidence.vanished_at));
+            steps.extend(Step::noted(under, runs.last().map(|ran| &ran.span.what), evidence.vanished_at));
         }
     }
     for (hint, observed_at) in &evidence.hints {

@@ -7,16 +7,12 @@ use crate::otlp::view::{self, Value};
 
 pub fn add(span: &Sighting<'_, '_>, call: &mut Call) {
     call.embeddings |= span.bytes("llm.request.type") == b"embedding";
-    let answered = call.response_id.is_some();
-    if span.name == b"anthropic.chat"
-        && answered
-        && span.has("gen_ai.input.messages")
-        && !span.has("gen_ai.output.messages")
-    {
+    // A missing reply proves nothing unless content is being captured.
+    let captures_content = span.first(["gen_ai.prompt.0.content", "gen_ai.input.messages"]).is_some();
+    let answered = span.name == b"anthropic.chat" && call.response_id.is_some();
+    if answered && captures_content && !span.has("gen_ai.output.messages") {
         call.content = Content::Blank;
     }
-    // A missing reply proves nothing unless content is being captured.
-    let captures_content = span.has("gen_ai.prompt.0.content");
     let thoughts: Vec<_> = completions(span)
         .filter(|(_, field, value)| *field == b"role" && *value == Value::Text(b"thinking"))
         .map(|(index, ..)| index)
@@ -28,12 +24,18 @@ pub fn add(span: &Sighting<'_, '_>, call: &mut Call) {
                 continue;
             }
             b"role" if captures_content => Content::Blank,
+            // What it writes in place of a reply that the provider withheld.
+            b"content" if value == Value::Text(b"FILTERED") && withheld(span) => Content::Blank,
             b"content" if !thoughts.contains(&index) => Content::of_value(value),
             _ if field.starts_with(b"tool_calls.") || field.starts_with(b"function_call.") => Content::ToolCall,
             _ => continue,
         };
         call.content = call.content.max(content);
     }
+}
+
+fn withheld(span: &Sighting<'_, '_>) -> bool {
+    completions(span).any(|(_, field, value)| field == b"finish_reason" && value == Value::Text(b"content_filter"))
 }
 
 /// `gen_ai.completion.<index>.<field>`.
