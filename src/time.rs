@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// Nanoseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Timestamp(#[serde(with = "postcard::fixint::le")] pub i64);
+pub struct Timestamp(pub i64);
 
 impl Timestamp {
     pub fn now() -> Self {

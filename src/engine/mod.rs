@@ -145,6 +145,7 @@ impl Engine {
             self.next_vanish_check = now + VANISH_CHECK;
             self.join.find_vanished().into_iter().for_each(|job| self.sweep().reconsider(job));
         }
+        self.join.trim();
         self.disk.check()
     }
 

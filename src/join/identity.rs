@@ -1,8 +1,7 @@
 //! What makes two spans speak of the same job.
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::dialects::Sender;
 use crate::dialects::signal::{Ids, Job, Name};
@@ -10,16 +9,12 @@ use crate::ids::{JobKey, SpanRef};
 use crate::state::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest([u8; 16]);
+pub struct Digest(#[serde(with = "crate::ids::whole")] [u8; 16]);
 
 impl Digest {
     pub fn of(parts: &[&[u8]]) -> Self {
-        let mut text = SmallVec::<[u8; 128]>::new();
-        for part in parts {
-            text.extend_from_slice(&(part.len() as u16).to_le_bytes());
-            text.extend_from_slice(part);
-        }
-        Self(xxh3_128(&text).to_le_bytes())
+        let chained = |digest: u128, part: &&[u8]| digest.rotate_left(64) ^ xxh3_128_with_seed(part, digest as u64);
+        Self(parts.iter().fold(0, chained).to_le_bytes())
     }
 
     /// A digest of where a job is queued: its application, environment, framework and queue, and then of `id`.

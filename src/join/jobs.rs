@@ -81,6 +81,10 @@ impl Shelved for OpenJob {
     fn tag(&self) -> Tag {
         Tag { unfinished: self.unfinished, waiting: self.waiting }
     }
+
+    fn is_busy(&self) -> bool {
+        self.stale
+    }
 }
 
 impl OpenJob {
@@ -117,7 +121,7 @@ impl Jobs {
     #[inline]
     pub fn get(&mut self, key: Key, now: Uptime) -> Option<(Key, &OpenJob)> {
         let (key, true) = self.follow(key, now) else { return None };
-        Some((key, self.shelf.get(key)?))
+        Some((key, self.shelf.peek(key)?))
     }
 
     /// Opens a job for new evidence. One that has settled starts afresh.

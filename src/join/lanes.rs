@@ -2,6 +2,7 @@
 //! overtaken was picked up, and if it stays unheard for longer than it may run, it will not be heard of.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -25,7 +26,7 @@ pub const MOST_LANES: usize = 10_000;
 pub struct Waiting {
     pub lane: Key,
     pub due: Timestamp,
-    pub timeout_seconds: Option<u32>,
+    pub timeout_seconds: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -41,7 +42,8 @@ pub type Fronts = HashMap<Key, Front>;
 #[derive(Default)]
 pub struct Lanes {
     fronts: Fronts,
-    waiting: BTreeMap<(Key, Timestamp, Key), Option<u32>>,
+    /// By lane, then by due time, with each job's timeout.
+    waiting: HashMap<Key, BTreeMap<(Timestamp, Key), Option<NonZeroU32>>>,
     overtaken: HashMap<Key, (Uptime, Waiting)>,
 }
 
@@ -56,11 +58,11 @@ impl Lanes {
     }
 
     pub fn enter(&mut self, job: Key, waiting: Waiting) {
-        self.waiting.insert((waiting.lane, waiting.due, job), waiting.timeout_seconds);
+        self.waiting.entry(waiting.lane).or_default().insert((waiting.due, job), waiting.timeout_seconds);
     }
 
     pub fn leave(&mut self, job: Key, waiting: Waiting) {
-        if self.waiting.remove(&(waiting.lane, waiting.due, job)).is_none() {
+        if self.waiting.get_mut(&waiting.lane).and_then(|lane| lane.remove(&(waiting.due, job))).is_none() {
             self.overtaken.remove(&job);
         }
     }
@@ -75,18 +77,19 @@ impl Lanes {
 
     /// The jobs whose time has run out since the last call.
     pub fn vanished(&mut self, now: Uptime) -> Vec<Key> {
-        for (&lane, front) in &self.fronts {
-            let passed = (lane, Timestamp(i64::MIN), Key(0))..(lane, front.due - SLACK, Key(0));
-            for ((_, due, job), timeout_seconds) in self.waiting.extract_if(passed, |_, _| true) {
+        self.waiting.retain(|&lane, waiting| {
+            let passed = self.fronts.get(&lane).map_or(Timestamp(i64::MIN), |front| front.due - SLACK);
+            for ((due, job), timeout_seconds) in waiting.extract_if(..(passed, Key(0)), |_, _| true) {
                 self.overtaken.insert(job, (now, Waiting { lane, due, timeout_seconds }));
             }
-        }
+            !waiting.is_empty()
+        });
         let run_out = self.overtaken.extract_if(|_, (since, waiting)| {
             let usual =
                 || self.fronts.get(&waiting.lane).map_or(Duration::ZERO, |front| front.longest_run.saturating_mul(2));
             let timeout = waiting
                 .timeout_seconds
-                .map_or_else(|| usual().max(UNKNOWN_TIMEOUT), |seconds| Duration::from_secs(seconds.into()));
+                .map_or_else(|| usual().max(UNKNOWN_TIMEOUT), |seconds| Duration::from_secs(seconds.get().into()));
             now >= *since + timeout + GRACE
         });
         let mut jobs: Vec<_> = run_out.map(|(job, _)| job).collect();

@@ -39,6 +39,10 @@ const AWAITED: Duration = Duration::from_secs(3 * 3600);
 /// How long an unfinished or failed job stays open, for delays and manual retries.
 const UNFINISHED: Duration = Duration::from_secs(72 * 3600);
 
+/// More than the sweep is usually behind. A large trace's spans count one each.
+const JOBS_IN_MEMORY: usize = 2048;
+const TRACES_IN_MEMORY: usize = 4096;
+
 /// The time of the record being applied.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Clock {
@@ -116,6 +120,12 @@ impl Join {
     /// For a key that [`Self::job`] gave.
     pub fn job_mut(&mut self, key: Key) -> &mut OpenJob {
         self.jobs.shelf.get_or_default(key)
+    }
+
+    /// Moves the jobs and traces that the sweep has left behind out of memory.
+    pub fn trim(&mut self) {
+        self.jobs.shelf.trim(JOBS_IN_MEMORY, self.clock.now);
+        self.traces.shelf.trim(TRACES_IN_MEMORY, self.clock.now);
     }
 
     pub fn take_woken(&mut self) -> Vec<Ticket> {

@@ -8,8 +8,8 @@ use crate::store::{Change, Rows};
 use crate::tables::{AttemptsBuilder, JobsBuilder, LlmCallsBuilder, Outcome, SpanRow, SpansBuilder, Table};
 use crate::time::Uptime;
 
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 16 << 20;
+const BATCH_ROWS: usize = 4096;
+const BATCH_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Facts {

@@ -1,5 +1,6 @@
 //! Brings a job's rows, deadline and place in its queue in line with its evidence.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::evidence::Evidence;
@@ -19,7 +20,7 @@ impl Join {
     /// The jobs that may need [`Self::refresh`].
     pub fn take_stale(&mut self) -> Vec<Key> {
         let mut keys = std::mem::take(&mut self.jobs.stale);
-        keys.retain(|key| self.jobs.shelf.get(*key).is_some_and(|job| job.stale));
+        keys.retain(|key| self.jobs.shelf.peek(*key).is_some_and(|job| job.stale));
         keys
     }
 
@@ -161,7 +162,11 @@ fn follow_lane(timeline: &Timeline<'_>, lanes: &mut Lanes, clock: Clock) -> Opti
         lanes.advance(lane, due.min(clock.wall), first.step.time.since(run.start), clock.now);
     }
     let due = timeline.due_at.filter(|_| matches!(timeline.state, JobState::Queued | JobState::Retrying))?;
-    Some(Waiting { lane, due, timeout_seconds: timeline.timeout_ms.map(|millis| (millis / 1e3).ceil() as u32) })
+    Some(Waiting {
+        lane,
+        due,
+        timeout_seconds: timeline.timeout_ms.and_then(|millis| NonZeroU32::new((millis / 1e3).ceil() as u32)),
+    })
 }
 
 fn gists(timeline: &Timeline<'_>) -> impl Iterator<Item = AttemptGist> {

@@ -144,7 +144,7 @@ impl Traces {
     #[inline]
     pub fn node(&mut self, trace: TraceKey, span: SpanId) -> Option<&Node> {
         let (key, place) = self.find(trace, span)?;
-        self.shelf.get(key)?.nodes.get(place)
+        self.shelf.peek(key)?.nodes.get(place)
     }
 
     pub fn role_mut(&mut self, trace: TraceKey, span: SpanId, now: Uptime) -> Option<&mut Role> {

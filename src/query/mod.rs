@@ -4,13 +4,13 @@
 mod amplifiers;
 mod attributes;
 mod error;
-mod quoted;
 pub mod format;
 mod memory;
 mod meters;
 pub mod named;
 mod parameters;
 mod promise;
+mod quoted;
 pub mod reference;
 mod results;
 mod session;

@@ -21,8 +21,8 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use parking_lot::Mutex;
 
-use super::quoted::QuotedFlags;
 use super::memory::SharedMemory;
+use super::quoted::QuotedFlags;
 use super::{View, amplifiers, attributes, promise, sketch, statement};
 use crate::config::LiveConfig;
 use crate::tables::Table;

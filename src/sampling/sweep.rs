@@ -20,7 +20,8 @@ use crate::time::Uptime;
 
 const LAG: Duration = Duration::from_secs(5);
 /// Under heavy load the sweep follows closer than [`LAG`], since what it has not reached is in memory.
-const LAG_BYTES: usize = 16 << 20;
+const LAG_BYTES: usize = 2 << 20;
+const LAG_SPANS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
@@ -42,6 +43,7 @@ struct Unswept {
 pub struct Sweeper {
     unswept: VecDeque<Unswept>,
     unswept_bytes: usize,
+    unswept_spans: usize,
     /// How many requests the last checkpoint stored.
     saved: u64,
     hold: Hold,
@@ -65,6 +67,7 @@ impl Sweeper {
         let mut sweeper = Self {
             unswept: VecDeque::new(),
             unswept_bytes: 0,
+            unswept_spans: 0,
             saved: 0,
             hold: Hold::open(disk.clone(), saved.next_chunk),
             draw: saved.draw,
@@ -91,6 +94,7 @@ impl Sweeper {
     pub fn push(&mut self, arrived: Uptime, woken: Vec<Ticket>, parcel: Parcel) {
         if !(parcel.spans.is_empty() && woken.is_empty()) {
             self.unswept_bytes += parcel.bytes.len();
+            self.unswept_spans += parcel.spans.len();
             self.unswept.push_back(Unswept { arrived, woken, parcel });
         }
     }
@@ -135,12 +139,13 @@ impl Sweep<'_> {
     pub fn run(&mut self, all: bool) {
         let now = self.join.clock.now;
         loop {
-            let behind = all || self.sweeper.unswept_bytes > LAG_BYTES;
+            let behind = all || self.sweeper.unswept_bytes > LAG_BYTES || self.sweeper.unswept_spans > LAG_SPANS;
             let Some(unswept) = self.sweeper.unswept.pop_front_if(|unswept| behind || unswept.arrived + LAG <= now)
             else {
                 break;
             };
             self.sweeper.unswept_bytes -= unswept.parcel.bytes.len();
+            self.sweeper.unswept_spans -= unswept.parcel.spans.len();
             self.sweep(&unswept.parcel);
             self.sweeper.released.extend(unswept.woken);
             self.sweep_released();

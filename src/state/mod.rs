@@ -3,6 +3,7 @@
 
 mod disk;
 mod hold;
+mod pages;
 mod parcel;
 mod seen;
 mod shelf;
