@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import features, latency, memory, restart, sampler, scaling, throughput
+from . import features, latency, memory, overload, restart, sampler, scaling, throughput
 from .bench import Bench
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "memory": memory.run,
     "scaling": scaling.run,
     "restart": restart.run,
+    "overload": overload.run,
     "features": features.run,
 }
 IN_REAL_TIME: dict[str, Callable[[Bench], None]] = {"soak": memory.soak, "sampler": sampler.run}
