@@ -1,1 +1,7 @@
-//! Tests of receiver.
+//! The OTLP ports, as senders meet them.
+
+mod fuzz;
+mod grpc;
+mod http;
+mod limits;
+mod redact;

@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod recording;
+pub mod spans;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -23,6 +24,11 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 /// The binary under test, with no arguments yet.
 pub fn binary() -> Command {
     Command::new(std::env::var_os("QUEUELENS_BIN").unwrap_or_else(|| env!("CARGO_BIN_EXE_queuelens").into()))
+}
+
+/// A number from the environment, by which a seeded test can be made longer.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
 /// Polls until `probe` gives a value.
