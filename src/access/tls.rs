@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use arc_swap::ArcSwap;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring::default_provider;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
@@ -33,10 +33,12 @@ impl Tls {
     }
 
     /// `protocols` are the ALPN names that the port speaks.
-    pub fn acceptor(&self, protocols: &[&[u8]]) -> TlsAcceptor {
-        let mut config = ServerConfig::builder().with_no_client_auth().with_cert_resolver(Arc::new(self.clone()));
+    pub fn acceptor(&self, protocols: &[&[u8]]) -> Result<TlsAcceptor> {
+        let builder =
+            ServerConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::new(self.clone()));
         config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
-        Arc::new(config).into()
+        Ok(Arc::new(config).into())
     }
 }
 
@@ -52,6 +54,14 @@ fn read(files: &TlsConfig) -> Result<CertifiedKey> {
     let chain = chain.with_context(|| format!("cannot read tls.certificate, {certificate}, as PEM"))?;
     let private =
         PrivateKeyDer::from_pem_file(&files.key).with_context(|| format!("cannot read tls.key, {key}, as PEM"))?;
-    CertifiedKey::from_der(chain, private, &default_provider())
+    CertifiedKey::from_der(chain, private, &provider())
         .with_context(|| format!("{certificate} and {key} are not a certificate and its key"))
+}
+
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but it is the provider that every client here uses"
+)]
+fn provider() -> CryptoProvider {
+    tokio_rustls::rustls::crypto::ring::default_provider()
 }

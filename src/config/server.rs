@@ -57,7 +57,7 @@ impl Default for LimitsConfig {
         Self {
             request_size: Size::mebibytes(64),
             request_time: Period::seconds(30),
-            connections: 10_000,
+            connections: 4096,
             backlog: Size::mebibytes(128),
             max_future: Period::seconds(7 * 24 * 3600),
             min_free_disk: None,

@@ -66,7 +66,12 @@ impl Target {
                     pipeline.runner.sync().await?;
                 }
                 let Validated { request, refused, .. } = admit(request, config)?;
-                pipeline.log.append(Entry::Spans { application: application.clone(), imported: true, request }).await?;
+                for request in crate::receiver::records(request) {
+                    pipeline
+                        .log
+                        .append(Entry::Spans { application: application.clone(), imported: true, request })
+                        .await?;
+                }
                 Ok(refused.map(|refused| Rejected { spans: refused.count, why: refused.to_string() }))
             }
         }

@@ -16,6 +16,7 @@ mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
@@ -26,7 +27,7 @@ pub use record::{Entry, Position, Record, Source};
 use crate::health::Health;
 use damage::Damage;
 use segments::Segments;
-use writer::{Pending, Writer};
+use writer::{Pending, Queued, Writer};
 
 /// Its name in [`Health`] while it cannot be written.
 pub const COMPONENT: &str = "log";
@@ -39,7 +40,7 @@ pub struct AppendError(Arc<str>);
 pub struct Log {
     segments: Arc<Segments>,
     damage: Damage,
-    /// Bounded by its senders, each of which waits for its answer.
+    queued: Arc<AtomicU64>,
     queue: mpsc::UnboundedSender<Pending>,
 }
 
@@ -54,20 +55,21 @@ impl Log {
         let (queue, pending) = mpsc::unbounded_channel();
         let writer = Writer::new(segments.clone(), damage.clone(), health);
         std::thread::Builder::new().name("log".into()).spawn(move || writer.run(pending))?;
-        Ok(Arc::new(Self { segments, damage, queue }))
+        Ok(Arc::new(Self { segments, damage, queued: Arc::default(), queue }))
     }
 
     /// Returns once the entry is synced, with the position after it.
     pub async fn append(&self, entry: Entry) -> Result<Position, AppendError> {
         let stopped = || AppendError("its writer has stopped".into());
         let (done, result) = oneshot::channel();
-        self.queue.send(Pending { entry, done }).map_err(|_| stopped())?;
+        let _queued = Queued::count(&entry, &self.queued);
+        self.queue.send(Pending { entry, done, _queued }).map_err(|_| stopped())?;
         result.await.map_err(|_| stopped())?
     }
 
-    /// The bytes that are acknowledged and not yet consumed.
+    /// The bytes that wait to be written or consumed. Appends are not bounded: callers hold back on this.
     pub fn backlog(&self) -> u64 {
-        self.segments.end().0.saturating_sub(self.segments.consumed().0)
+        self.segments.end().0.saturating_sub(self.segments.consumed().0) + self.queued.load(Ordering::Relaxed)
     }
 
     /// The bytes that its segments take.

@@ -56,8 +56,8 @@ impl Stretch {
         };
         let offset = file.seek(SeekFrom::Start(self.positions.start - self.base))?;
         let length = limit.min(self.len()).min(file.metadata()?.len().saturating_sub(offset));
-        let mut bytes = vec![0; length as usize];
-        file.read_exact(&mut bytes)?;
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.take(length).read_to_end(&mut bytes)?;
         Ok(bytes.into())
     }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
@@ -21,6 +22,27 @@ const GROUP_RECORDS: usize = 512;
 pub struct Pending {
     pub entry: Entry,
     pub done: oneshot::Sender<Result<Position, AppendError>>,
+    pub _queued: Queued,
+}
+
+/// Counts an entry for as long as it waits, which on a disk that hangs is longer than its sender does.
+pub struct Queued {
+    bytes: u64,
+    total: Arc<AtomicU64>,
+}
+
+impl Queued {
+    pub fn count(entry: &Entry, total: &Arc<AtomicU64>) -> Self {
+        let bytes = if let Entry::Spans { request, .. } = entry { request.len() as u64 } else { 0 };
+        total.fetch_add(bytes, Ordering::Relaxed);
+        Self { bytes, total: total.clone() }
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.total.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
 }
 
 struct Active {

@@ -14,6 +14,11 @@ use crate::time::Timestamp;
 /// What the JSON reader writes for an id that is not hex, so that its span can be refused alone.
 pub(super) const NOT_HEX: &[u8] = b"not hex";
 
+/// With the next, this bounds the row that a span becomes.
+const MAX_SPAN_BYTES: usize = 16 << 20;
+/// An event with a time takes more than this, and so does a link with an id.
+const MIN_BYTES_PER_EVENT: usize = 10;
+
 /// Why a whole request is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
@@ -25,6 +30,8 @@ pub enum Malformed {
     Repeated(Message, u32),
     #[error("an attribute is nested too deeply; the limit is 30 levels")]
     TooDeep,
+    #[error("it stands for over {0} MiB, as each span's row repeats its resource and scope; send smaller batches")]
+    Inflated(u64),
 }
 
 /// Why one span is refused.
@@ -38,6 +45,10 @@ pub enum Flaw {
     ZeroId(&'static str),
     #[error("its time stamp {0} is too far in the future; check the sender's clock, or raise limits.max_future")]
     Future(Timestamp),
+    #[error("it has {0} bytes, and the limit for one span is {limit} MiB", limit = MAX_SPAN_BYTES >> 20)]
+    TooLarge(usize),
+    #[error("it consists of {0} events or links with next to nothing in them")]
+    Hollow(usize),
 }
 
 /// The spans that were left out of a request.
@@ -67,10 +78,14 @@ pub struct Validated {
     pub refused: Option<Refused>,
 }
 
-/// Checks an `ExportTraceServiceRequest`, and takes out the spans that have a bad id or a time after `latest`.
+/// Checks an `ExportTraceServiceRequest`, and takes out the spans with a [`Flaw`], such as a time after `latest`.
 pub fn traces(request: Bytes, latest: Timestamp) -> Result<Validated, Malformed> {
-    let mut tally = Tally { latest, spans: 0, refused: None };
+    let mut tally = Tally { latest, spans: 0, refused: None, repeated_bytes: 0 };
     tally.container(Message::Request, &request, 0)?;
+    let allowed = (100 * request.len() as u64).clamp(16 << 20, 1 << 30);
+    if tally.repeated_bytes > allowed {
+        return Err(Malformed::Inflated(allowed >> 20));
+    }
     let request = match tally.refused {
         None => request,
         Some(_) => retain_spans(&request, |span| check_span(span, latest) == Ok(Ok(()))).into(),
@@ -87,18 +102,26 @@ struct Tally {
     latest: Timestamp,
     spans: u64,
     refused: Option<Refused>,
+    /// Each resource and scope, once for each of its spans.
+    repeated_bytes: u64,
 }
 
 impl Tally {
     fn container(&mut self, message: Message, bytes: &[u8], depth: u32) -> Result<(), Malformed> {
+        let (spans_before, mut shared_bytes) = (self.spans, 0);
         each_field(message, bytes, |_, holds, value| match (holds, value) {
             (Type::Nested(Message::Span), Wire::Bytes(span)) => self.span(span),
             (Type::Nested(inner), Wire::Bytes(bytes)) => match inner {
                 Message::ResourceSpans | Message::ScopeSpans => self.container(inner, bytes, depth + 1),
-                _ => check(inner, bytes, depth + 1),
+                _ => {
+                    shared_bytes = bytes.len() as u64;
+                    check(inner, bytes, depth + 1)
+                }
             },
             _ => Ok(()),
-        })
+        })?;
+        self.repeated_bytes += shared_bytes * (self.spans - spans_before);
+        Ok(())
     }
 
     fn span(&mut self, span: &[u8]) -> Result<(), Malformed> {
@@ -118,12 +141,13 @@ impl Tally {
 fn check_span(span: &[u8], latest: Timestamp) -> Result<Result<(), Flaw>, Malformed> {
     const DEPTH_INSIDE_SPAN: u32 = 4;
     let (mut trace_id, mut span_id): (&[u8], &[u8]) = (&[], &[]);
-    let mut last_time = 0;
+    let (mut last_time, mut events_and_links) = (0, 0);
     let mut references = Ok(());
     each_field(Message::Span, span, |number, holds, value| {
         match (number, holds, value) {
             (_, Type::Nested(inner), Wire::Bytes(bytes)) => {
                 check_nested(inner, bytes, DEPTH_INSIDE_SPAN)?;
+                events_and_links += usize::from(matches!(inner, Message::Event | Message::Link));
                 if inner == Message::Link {
                     references = references
                         .and(optional_id("link's trace id", Fields(bytes).single(1), 16))
@@ -140,7 +164,13 @@ fn check_span(span: &[u8], latest: Timestamp) -> Result<Result<(), Flaw>, Malfor
     })?;
     let last_time = Timestamp(i64::try_from(last_time).unwrap_or(i64::MAX));
     let in_time = if last_time > latest { Err(Flaw::Future(last_time)) } else { Ok(()) };
-    Ok(required_id("trace id", trace_id, 16).and(required_id("span id", span_id, 8)).and(references).and(in_time))
+    let in_size = match span.len() {
+        bytes if bytes > MAX_SPAN_BYTES => Err(Flaw::TooLarge(bytes)),
+        bytes if bytes < events_and_links * MIN_BYTES_PER_EVENT => Err(Flaw::Hollow(events_and_links)),
+        _ => Ok(()),
+    };
+    let ids = required_id("trace id", trace_id, 16).and(required_id("span id", span_id, 8)).and(references);
+    Ok(ids.and(in_time).and(in_size))
 }
 
 #[inline]

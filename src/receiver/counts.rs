@@ -27,7 +27,11 @@ impl Counts {
     pub fn register(&self, registry: &mut Registry) {
         registry.register("ingest_requests", "OTLP requests, by signal and outcome", self.requests.clone());
         registry.register("ingest_spans", "Spans acknowledged, copies included", self.spans.clone());
-        registry.register("ingest_refused_spans", "Spans refused for a bad id or time", self.refused_spans.clone());
+        registry.register(
+            "ingest_refused_spans",
+            "Spans refused for their ids, time or size",
+            self.refused_spans.clone(),
+        );
         registry.register("ingest_bytes", "Bytes of protobuf acknowledged", self.bytes.clone());
     }
 

@@ -24,8 +24,8 @@ use crate::access::{Denied, Gate};
 use crate::config::server::LimitsConfig;
 use crate::config::{Config, LiveConfig};
 use crate::log::{Entry, Log};
-use crate::otlp::json;
 use crate::otlp::validate::{self, Malformed, Refused, Validated};
+use crate::otlp::{json, rewrite};
 use crate::time::Timestamp;
 use body::{Compression, Payload};
 use counts::Counts;
@@ -33,6 +33,14 @@ use refusal::Refusal;
 
 /// Names the application of imported spans.
 const APPLICATION_HEADER: &str = "queuelens-application";
+
+/// The engine checkpoints only between records, so their size bounds its memory.
+const RECORD_BYTES: usize = 2 << 20;
+
+/// An admitted request as the log is to hold it: in one record, or in several if it is large.
+pub fn records(request: Bytes) -> Vec<Bytes> {
+    rewrite::pieces(request, RECORD_BYTES)
+}
 
 /// Validates and redacts an `ExportTraceServiceRequest`. Only what this returns may be stored.
 pub fn admit(request: Bytes, config: &Config) -> Result<Validated, Malformed> {
@@ -116,20 +124,37 @@ impl Receiver {
     /// Returns once the request's spans are synced, with those that were refused.
     async fn accept(&self, export: Export, sender: Sender) -> Result<Option<Refused>, Refusal> {
         let (config, limit) = (self.config.borrow().clone(), self.size_limit());
-        let (validated, _charge) = if export.is_quick(&config) {
+        let (Decoded { records, spans, refused }, _charge) = if export.is_quick(&config) {
             export.decode(&config, limit)?
         } else {
             let decoding = tokio::task::spawn_blocking(move || export.decode(&config, limit));
             decoding.await.map_err(|error| Refusal::Unavailable(error.to_string()))??
         };
-        let Some(Validated { request, spans, refused }) = validated else { return Ok(None) };
-        let bytes = request.len();
-        if spans > 0 {
-            let entry = Entry::Spans { application: sender.application, imported: sender.imported, request };
-            self.log.append(entry).await.map_err(|error| Refusal::Unavailable(error.to_string()))?;
-        }
+        let bytes = records.iter().map(Bytes::len).sum();
+        let appends = records.into_iter().map(|request| {
+            self.log.append(Entry::Spans {
+                application: sender.application.clone(),
+                imported: sender.imported,
+                request,
+            })
+        });
+        futures::future::try_join_all(appends).await.map_err(|error| Refusal::Unavailable(error.to_string()))?;
         self.counts.spans(spans, bytes, refused.as_ref());
         Ok(refused)
+    }
+}
+
+/// What there is to store of a request. For metrics and logs that is nothing.
+#[derive(Default)]
+struct Decoded {
+    records: Vec<Bytes>,
+    spans: u64,
+    refused: Option<Refused>,
+}
+
+impl From<Validated> for Decoded {
+    fn from(Validated { request, spans, refused }: Validated) -> Self {
+        Self { records: if spans > 0 { records(request) } else { Vec::new() }, spans, refused }
     }
 }
 
@@ -151,18 +176,17 @@ impl Export {
         work <= 512 << 10
     }
 
-    /// The spans, or None for another signal.
-    fn decode(self, config: &Config, limit: usize) -> Result<(Option<Validated>, capacity::Charge), Refusal> {
+    fn decode(self, config: &Config, limit: usize) -> Result<(Decoded, capacity::Charge), Refusal> {
         let Payload { bytes, charge } = match self.compression {
             Some(compression) => compression.expand(self.payload, limit)?,
             None => self.payload,
         };
-        let validated = match (self.signal, self.encoding) {
-            (Signal::Traces, Encoding::Protobuf) => Some(admit(bytes, config)?),
-            (Signal::Traces, Encoding::Json) => Some(admit(json::traces(&bytes)?.into(), config)?),
-            (_, Encoding::Protobuf) => validate::framing(&bytes).map(|()| None)?,
-            (_, Encoding::Json) => json::framing(&bytes).map(|()| None)?,
+        let decoded = match (self.signal, self.encoding) {
+            (Signal::Traces, Encoding::Protobuf) => admit(bytes, config)?.into(),
+            (Signal::Traces, Encoding::Json) => admit(json::traces(&bytes)?.into(), config)?.into(),
+            (_, Encoding::Protobuf) => validate::framing(&bytes).map(|()| Decoded::default())?,
+            (_, Encoding::Json) => json::framing(&bytes).map(|()| Decoded::default())?,
         };
-        Ok((validated, charge))
+        Ok((decoded, charge))
     }
 }

@@ -24,6 +24,8 @@ pub enum Refusal {
     Unsupported(&'static str),
     #[error("{0}")]
     Undecodable(String),
+    #[error("the request is refused: {0}")]
+    Malformed(#[from] Malformed),
     #[error("the request is larger than limits.request_size, {0} bytes after decompression; send smaller batches")]
     TooLarge(usize),
     #[error("the request did not arrive within limits.request_time, {}", humantime::format_duration(*.0))]
@@ -32,12 +34,6 @@ pub enum Refusal {
     Overloaded(&'static str),
     #[error("{0}; retry shortly")]
     Unavailable(String),
-}
-
-impl From<Malformed> for Refusal {
-    fn from(error: Malformed) -> Self {
-        Self::Undecodable(format!("invalid OTLP: {error}"))
-    }
 }
 
 impl From<JsonError> for Refusal {
@@ -57,7 +53,8 @@ impl Refusal {
             Self::UnknownPath => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::NotPost => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
-            Self::Undecodable(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Self::Malformed(Malformed::Inflated(_)) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::Undecodable(_) | Self::Malformed(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
             Self::TooSlow(_) | Self::Overloaded(_) | Self::Unavailable(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable)
@@ -74,8 +71,8 @@ impl Refusal {
         match self {
             Self::Denied(_) => "denied",
             Self::UnknownPath | Self::NotPost | Self::Unsupported(_) => "unsupported",
-            Self::Undecodable(_) => "undecodable",
-            Self::TooLarge(_) => "too_large",
+            Self::TooLarge(_) | Self::Malformed(Malformed::Inflated(_)) => "too_large",
+            Self::Undecodable(_) | Self::Malformed(_) => "undecodable",
             Self::TooSlow(_) => "too_slow",
             Self::Overloaded(_) => "overloaded",
             Self::Unavailable(_) => "unavailable",

@@ -63,11 +63,18 @@ pub struct Ports {
 }
 
 impl Ports {
-    pub fn new(limits: LimitsConfig, tls: Option<&Tls>, stopping: CancellationToken) -> Self {
+    pub fn new(limits: LimitsConfig, tls: Option<&Tls>, stopping: CancellationToken) -> Result<Self> {
         let mut http = auto::Builder::new(TokioExecutor::new());
-        http.http1().half_close(true).max_buf_size(256 << 10);
+        http.http1().max_buf_size(256 << 10);
         http.http2().max_frame_size(256 << 10).initial_connection_window_size(2 << 20);
-        Self { http, tls: tls.map(|tls| tls.acceptor(&[b"h2", b"http/1.1"])), limits, stopping }
+        let tls = tls.map(|tls| tls.acceptor(&[b"h2", b"http/1.1"])).transpose()?;
+        Ok(Self { http, tls, limits: within_file_limit(limits)?, stopping })
+    }
+
+    /// A sender may close its side once it has written. On the web port that means it has left, and ends its query.
+    pub fn for_senders(mut self) -> Self {
+        self.http.http1().half_close(true);
+        self
     }
 
     /// Serves until the server stops and every request under way has its answer.
@@ -143,6 +150,17 @@ impl Ports {
             _ = timeout(IDLE, connection).await;
         }
     }
+}
+
+/// Connections must never use up the file descriptors that the log and the tables need.
+fn within_file_limit(limits: LimitsConfig) -> Result<LimitsConfig> {
+    const SHARES: u64 = 4; // Three ports, and all else.
+    let files = rlimit::increase_nofile_limit(u64::MAX)?;
+    let connections = limits.connections.min(usize::try_from(files / SHARES).unwrap_or(usize::MAX));
+    if connections < limits.connections {
+        tracing::warn!("only {files} files may be open (ulimit -n), so each port takes {connections} connections");
+    }
+    Ok(LimitsConfig { connections, ..limits })
 }
 
 /// A peer that speaks TLS or HTTP/2 sees only a broken connection, which it also retries.

@@ -100,9 +100,9 @@ impl Server {
         alerts.register_metrics(&mut registry);
 
         let (stopping, mut draining, mut background) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
-        let ports = Ports::new(config.limits.clone(), tls.as_ref(), stopping.clone());
+        let ports = Ports::new(config.limits.clone(), tls.as_ref(), stopping.clone())?;
         if let Some((listener, section)) = postgres.zip(config.postgres.as_ref()) {
-            let tls = tls.as_ref().map(|tls| tls.acceptor(&[b"postgresql"]));
+            let tls = tls.as_ref().map(|tls| tls.acceptor(&[b"postgresql"])).transpose()?;
             background.spawn(postgres::serve(listener, section, tls, &queries));
         }
         draining.spawn(alerts.clone().run(stopping.clone()));
@@ -122,7 +122,7 @@ impl Server {
         for listener in [otlp_grpc, otlp_http] {
             let receiver = receiver.clone();
             draining.spawn_on(
-                ports.clone().serve(listener, move |request| receiver.clone().handle(request)),
+                ports.clone().for_senders().serve(listener, move |request| receiver.clone().handle(request)),
                 &ingest.handle,
             );
         }
