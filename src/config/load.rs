@@ -74,15 +74,30 @@ impl Origin {
     }
 }
 
-/// Serde's message in a config's terms. A misplaced string is left out, since it may be a secret.
+/// How the parser's and Serde's words read in a config's terms.
+const REWORDINGS: [(&str, &str); 11] = [
+    ("unknown field", "unknown key"),
+    ("unknown variant", "unknown value"),
+    ("missing field", "missing key"),
+    ("expected f64", "expected a number"),
+    ("expected u32", "expected a whole number from 0"),
+    ("expected u64", "expected a whole number from 0"),
+    ("expected usize", "expected a whole number from 0"),
+    ("map, expected a sequence", "a [section], expected a list, which is written as [[section]]"),
+    ("sequence, expected a map", "a list, expected a section with a name, such as [queues.high]"),
+    ("invalid socket address syntax", r#"expected an IP address and a port, such as "127.0.0.1:4380""#),
+    ("missing escaped value", "put text that holds a backslash in 'single quotes'; after a backslash in double ones"),
+];
+
+/// A misplaced string is left out, since it may be a secret.
 fn reworded(message: &str) -> String {
-    if message.starts_with("invalid type: string ")
-        && let Some((_, expected)) = message.rsplit_once(", expected ")
-    {
-        return format!("invalid type: string, expected {expected}");
-    }
-    let message = message.replacen("unknown field", "unknown key", 1).replacen("unknown variant", "unknown value", 1);
-    let message = message.replacen("missing field", "missing key", 1);
+    let message = match message.rsplit_once(", expected ") {
+        Some((fault, expected)) if fault.starts_with("invalid type: string ") => {
+            format!("invalid type: string, expected {expected}")
+        }
+        _ => message.to_owned(),
+    };
+    let message = REWORDINGS.iter().fold(message, |message, (theirs, ours)| message.replacen(theirs, ours, 1));
     let mut names = message.split('`').skip(1).step_by(2);
     let Some(unknown) = names.next().filter(|_| message.starts_with("unknown ")) else { return message };
     let nearest = names
@@ -126,6 +141,23 @@ mod tests {
         {
             let error = load(text, &[]).unwrap_err();
             assert!(error.starts_with("q.toml, line 3: ") && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn common_slips_are_told_how_to_write_it() {
+        for (text, expected) in [
+            ("queues.a.sample = '1%'", "such as 0.01 for 1%"),
+            ("queues.a.max_wait = 5", "with its unit"),
+            ("queues.a.max_wait = '5M'", "m is minutes"),
+            ("queues.a.examples = -1", "a whole number"),
+            (r#"[queues.a.jobs."App\Jobs\Reply"]"#, "single quotes"),
+            ("[webhooks]", "[[section]]"),
+            ("[[queues]]", "[queues.high]"),
+            ("server.web = 'localhost:4380'", "an IP address and a port"),
+        ] {
+            let error = load(text, &[]).unwrap_err();
+            assert!(error.starts_with("q.toml, line 1: ") && error.contains(expected), "{error}");
         }
     }
 

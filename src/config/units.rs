@@ -21,8 +21,9 @@ impl Period {
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        with_unit(deserializer, r#"a duration with its unit, such as "5s" or "1h""#, |text| {
-            humantime::parse_duration(text).ok().map(Self)
+        with_unit(deserializer, r#"a duration with its unit, such as "5s" or "1h" (m is minutes)"#, |text| {
+            // To the parser, "5M" is five months.
+            humantime::parse_duration(text).ok().filter(|_| !text.contains('M')).map(Self)
         })
     }
 }
@@ -74,9 +75,10 @@ pub struct Share(pub f64);
 
 impl<'de> Deserialize<'de> for Share {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match f64::deserialize(deserializer)? {
+        const EXPECTED: &str = "a share from 0 to 1, such as 0.01 for 1%";
+        match f64::deserialize(deserializer).map_err(|_| Error::custom(format!("expected {EXPECTED}")))? {
             share @ 0.0..=1.0 => Ok(Self(share)),
-            other => Err(Error::invalid_value(Unexpected::Float(other), &"a share from 0 to 1, such as 0.01 for 1%")),
+            other => Err(Error::invalid_value(Unexpected::Float(other), &EXPECTED)),
         }
     }
 }
