@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::access::{Client, DEFAULT_APPLICATION};
-use crate::config::Config;
+use crate::config::Origin;
 use crate::import::{Import, Input, Summary, Target, inputs};
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let inputs = inputs(&args.paths)?;
     let target = match &args.data_dir {
-        Some(path) => Target::directory(path, Config::load(args.config.as_deref())?, &args.application).await?,
+        Some(path) => Target::directory(path, &Origin::new(args.config.as_deref()), &args.application).await?,
         None => Target::server(args.client, &args.application)?,
     };
     let mut import = Import::new(target, progress(&inputs)?);

@@ -9,6 +9,8 @@ use crate::otlp::wire::{Wire, put};
 
 pub const MAX_PIECE: u64 = 256 << 20;
 
+/// How much of a file is looked at to tell its format.
+const HEAD_BYTES: u64 = 4096;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -69,6 +71,8 @@ impl<'a> Pieces<'a> {
                 Framing::Json(JsonDocuments::new())
             }
             (Some(0..=8), _) if matches!(head.get(4), Some(&(FIELD_1 | b'{' | 0x28 | 0))) => Framing::Prefixed,
+            // Its first line is cut off, or is something else. That is a fault to name, not a file to skip.
+            _ if is_otlp_json(&head) => Framing::Json(JsonDocuments::new()),
             _ => return Ok(None),
         };
         Ok(Some(Self { input, framing, offset: 0 }))
@@ -139,9 +143,13 @@ fn is_protobuf(head: &[u8]) -> bool {
     head.contains(&FIELD_2) || head.contains(&0)
 }
 
+fn is_otlp_json(head: &[u8]) -> bool {
+    memchr::memmem::find(head, b"\"startTimeUnixNano\":").is_some()
+}
+
 /// The first bytes, and a reader that still begins with them.
 fn peek<'a>(mut input: impl Read + 'a) -> std::io::Result<(Vec<u8>, Box<dyn BufRead + 'a>)> {
     let mut head = Vec::new();
-    input.by_ref().take(4096).read_to_end(&mut head)?;
+    input.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(BufReader::with_capacity(1 << 16, input)))))
 }

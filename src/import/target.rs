@@ -13,7 +13,7 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 
 use crate::access::Client;
 use crate::config::storage::Retention;
-use crate::config::{Config, Period};
+use crate::config::{Config, Origin, Period};
 use crate::health::Health;
 use crate::log::{Entry, InUse};
 use crate::otlp::validate::Validated;
@@ -43,11 +43,13 @@ impl Target {
         Ok(Self::Server { post: Box::new(post.header("queuelens-application", application)), client })
     }
 
-    pub async fn directory(path: &Path, mut config: Config, application: &str) -> Result<Self> {
-        // Deleting is left to the server, so that importing under another config than its own costs no history.
-        let century = Period::seconds(100 * 365 * 86_400);
-        config.storage.retention = Retention { jobs: century, attempts: century, llm_calls: century, spans: century };
-        config.storage.max_size = None;
+    pub async fn directory(path: &Path, origin: &Origin, application: &str) -> Result<Self> {
+        let mut config = origin.load()?;
+        // The server may keep more than the defaults do, and a forgotten --config must not cost that history.
+        if origin.file().is_none() {
+            let ever = Period::seconds(100 * 365 * 86_400);
+            config.storage.retention = Retention { jobs: ever, attempts: ever, llm_calls: ever, spans: ever };
+        }
         match Pipeline::start(path, &config, &Health::default()).await {
             Ok(pipeline) => Ok(Self::Directory { pipeline, config: Box::new(config), application: application.into() }),
             Err(error) if error.is::<InUse>() => {

@@ -140,6 +140,7 @@ fn a_bad_file_gets_its_name_place_and_cause_and_the_rest_is_imported() {
         ([&first[..], &[0xff; 9]].concat(), "the limit is 256 MiB".into()),
         (gzip(&as_protobuf().concat())[..3000].to_vec(), "b, byte ".into()),
         (bad_id.into(), "b, line 1: the span \"n\" was refused: its trace id is not hex".into()),
+        (as_json().join(&b"\n"[..])[7..].to_vec(), "b, line 1: invalid OTLP/JSON".into()),
         (r#"{"data":[{"traceID":"1"}]}"#.into(), "b: not OTLP".into()),
         ("name,queue\n".into(), "b: not OTLP".into()),
         (Vec::new(), "no spans were found".into()),
