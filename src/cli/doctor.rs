@@ -26,12 +26,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let request = request.query(&[("since", args.since.map(|since| since.to_string()))]);
     let report: Report = args.client.send(request).await?.json().await?;
 
-    let mut out = std::io::stdout().lock();
+    let mut out = Vec::new();
     if args.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
     } else {
         print_report(&mut out, &report)?;
     }
+    std::io::stdout().write_all(&out)?;
     let healthy = report.errors.is_empty() && report.findings.iter().all(|each| each.severity == Severity::Advice);
     Ok(if healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,5 +1,6 @@
 //! A check: one query, and the words for what it finds.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
@@ -7,10 +8,12 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use serde::Deserialize;
 
 use super::{Finding, Severity};
+use crate::alerts::one_line;
 use crate::query::Row;
 
 /// Rows shown per finding. The named query gives them all.
 const MAX_EVIDENCE: usize = 10;
+const LONGEST_NAME: usize = 300;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,14 +86,12 @@ impl Check {
 /// Names come from spans and go to terminals and source files, so they lose their control characters.
 fn template_value(row: &Row) -> Value {
     let cell = |cell: &serde_json::Value| match cell {
-        serde_json::Value::String(text) => Value::from(text.replace(char::is_control, "\u{fffd}")),
+        serde_json::Value::String(text) => Value::from(one_line(text, LONGEST_NAME)),
         serde_json::Value::Bool(flag) => Value::from(*flag),
         serde_json::Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().into(), Value::from),
         _ => Value::from(()),
     };
-    Value::from(
-        row.iter().map(|(name, value)| (name.clone(), cell(value))).collect::<std::collections::BTreeMap<_, _>>(),
-    )
+    Value::from(row.iter().map(|(name, value)| (name.clone(), cell(value))).collect::<BTreeMap<_, _>>())
 }
 
 fn duration(millis: f64) -> String {
@@ -126,7 +127,7 @@ mod tests {
         let row = json!({"model": "a\"]\n[auth]\u{1b}", "calls": 1, "tokens": 2, "last_seen": "2026-01-01T00:00:00Z"});
         let finding = check.finding(&[row.as_object().unwrap().clone()]).unwrap().unwrap();
 
-        let name = "a\"]\u{fffd}[auth]\u{fffd}";
+        let name = "a\"] [auth] ";
         assert_eq!(finding.evidence, [format!("{name}: 1 call with 2 tokens")]);
         let pasted = finding.paste.unwrap().replace("PRICE", "1.5");
         crate::config::Config::parse(&pasted).unwrap();
