@@ -1,6 +1,7 @@
 //! The commands. Each has a file with its `Args` and a `run`.
 
 mod alerts;
+mod check;
 mod completions;
 mod doctor;
 mod import;
@@ -35,6 +36,8 @@ enum Command {
     Import(import::Args),
     /// Say what is wrong with the setup, and how to fix it
     Doctor(doctor::Args),
+    /// Validate a config, and estimate what its sampling would keep
+    Check(check::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// List, silence, test and backtest alerts
@@ -54,6 +57,7 @@ pub fn run() -> Result<ExitCode> {
         Command::Serve(args) => block_on(serve::run(args)),
         Command::Import(args) => block_on(import::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Check(args) => block_on(check::run(args)),
         Command::Completions(args) => completions::run(args),
         Command::Alerts(args) => block_on(alerts::run(args)),
         Command::Sql(args) => block_on(sql::run(*args)),
