@@ -9,6 +9,8 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Location;
 use tokio::task::JoinError;
 
+use super::attributes::value_type;
+
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}{}", place.map(|at| format!(" (line {}, column {})", at.line, at.column)).unwrap_or_default())]
 pub struct QueryError {
@@ -85,7 +87,9 @@ impl From<DataFusionError> for QueryError {
                 Self::new(ErrorKind::Unavailable, root)
             }
             DataFusionError::ExecutionJoin(_) | DataFusionError::External(_) => Self::new(ErrorKind::Internal, root),
-            _ => Self::invalid(root.message()),
+            _ => {
+                Self::invalid(root.message().replace(&value_type().to_string(), "attribute (cast it, as with ::text)"))
+            }
         };
         match error.diagnostic().and_then(|diagnostic| diagnostic.span) {
             Some(span) => plain.at(Location::new(span.start.line, span.start.column)),

@@ -3,6 +3,7 @@
 
 mod amplifiers;
 mod attributes;
+mod epoch;
 mod error;
 pub mod format;
 mod memory;

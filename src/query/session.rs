@@ -21,6 +21,7 @@ use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::{Statement, visit_relations};
 use parking_lot::Mutex;
 
+use super::epoch::ExactEpoch;
 use super::memory::SharedMemory;
 use super::quoted::QuotedFlags;
 use super::{View, amplifiers, attributes, promise, sketch, statement};
@@ -78,6 +79,7 @@ impl Sessions {
             template.register_udf(Arc::new(function))?;
         }
         template.register_expr_planner(Arc::new(QuotedFlags))?;
+        template.register_function_rewrite(Arc::new(ExactEpoch))?;
         template.register_udaf(Arc::new(sketch::aggregate()))?;
         Ok(Self { template, small_tables: Mutex::default() })
     }

@@ -5,9 +5,10 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, AccessExpr, BinaryOperator as Op, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, Select, SelectItem, SetExpr, Statement, Subscript,
-    UnaryOperator, VisitMut, VisitorMut, visit_expressions,
+    self, AccessExpr, BinaryOperator as Op, CastKind, DataType, Distinct, ExactNumberInfo, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, OrderBy, OrderByExpr, OrderByKind, Query, Select,
+    SelectItem, SetExpr, Statement, Subscript, UnaryOperator, VisitMut, VisitorMut, WindowSpec, WindowType,
+    visit_expressions,
 };
 
 use super::functions::{LOOK_UP, Reading};
@@ -27,14 +28,7 @@ const TAKE_FLAGS: &str = "bool_and bool_or";
 const CHOOSE: &str = "coalesce nullif ifnull nvl greatest least";
 
 pub fn rewrite(statement: &mut Statement) {
-    let found =
-        visit_expressions(
-            statement,
-            |expr| {
-                if is_access(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            },
-        );
-    if found.is_break() {
+    if has_access(statement) {
         let ControlFlow::Continue(()) = statement.visit(&mut Rewriter);
     }
 }
@@ -44,16 +38,25 @@ struct Rewriter;
 impl VisitorMut for Rewriter {
     type Break = Infallible;
 
-    /// Titles a selected attribute as it was typed.
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && is_access(expr)
-            {
-                let alias = Ident::with_quote('"', expr.to_string());
-                *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
+    /// The planner matches a `SELECT DISTINCT`'s sort keys with its columns only by name.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if let SetExpr::Select(select) = &mut *query.body
+            && select.distinct == Some(Distinct::Distinct)
+            && let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by
+        {
+            add_titles(select);
+            for item in &select.projection {
+                if let SelectItem::ExprWithAlias { expr, alias } = item {
+                    let same = keys.iter_mut().filter(|key| has_access(&key.expr) && key.expr == *expr);
+                    same.for_each(|key| key.expr = Expr::Identifier(alias.clone()));
+                }
             }
         }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        add_titles(select);
         ControlFlow::Continue(())
     }
 
@@ -70,6 +73,23 @@ impl VisitorMut for Rewriter {
         }
         ControlFlow::Continue(())
     }
+}
+
+/// Titles the columns that read attributes as they were typed.
+fn add_titles(select: &mut Select) {
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && has_access(expr)
+        {
+            let alias = Ident::with_quote('"', expr.to_string());
+            *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
+        }
+    }
+}
+
+fn has_access(node: &impl ast::Visit) -> bool {
+    visit_expressions(node, |expr| if is_access(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        .is_break()
 }
 
 fn is_access(expr: &Expr) -> bool {
@@ -91,6 +111,9 @@ fn column_and_keys(root: &Expr, chain: &[AccessExpr]) -> Option<(Expr, Vec<Expr>
     for step in chain {
         match step {
             AccessExpr::Dot(Expr::Identifier(name)) if keys.is_empty() => names.push(name.clone()),
+            AccessExpr::Subscript(Subscript::Index { index: Expr::Identifier(key) }) if key.quote_style.is_some() => {
+                keys.push(Expr::value(ast::Value::SingleQuotedString(key.value.clone())));
+            }
             AccessExpr::Subscript(Subscript::Index { index }) => keys.push(index.clone()),
             _ => return None,
         }
@@ -183,7 +206,19 @@ fn choose<'a>(alternatives: impl Iterator<Item = &'a mut Expr>) {
 fn read_arguments(function: &mut Function) {
     let name = name_of(function);
     read_all(function.filter.as_deref_mut(), Reading::Flag);
-    if is_among(&name, TAKE_NUMBERS) {
+    if let Some(WindowType::WindowSpec(window @ WindowSpec { window_frame: None, .. })) = &mut function.over {
+        window.order_by = window.order_by.drain(..).flat_map(plain_sort_keys).collect();
+    }
+    if is_among(&name, "min max") {
+        // As text, '999' would be the greatest of counts.
+        for argument in arguments(function) {
+            if let Expr::Function(inner) = unnest(argument)
+                && name_of(inner) == LOOK_UP_TEXT
+            {
+                inner.name = Ident::new(LOOK_UP).into();
+            }
+        }
+    } else if is_among(&name, TAKE_NUMBERS) {
         read_all(function.within_group.iter_mut().map(|order| &mut order.expr), Reading::Number);
         read_all(arguments(function), Reading::Number);
     } else if is_among(&name, TAKE_FLAGS) {
@@ -193,6 +228,15 @@ fn read_arguments(function: &mut Function) {
     } else if !is_among(&name, KEEP_THE_TYPE) {
         read_all(arguments(function), Reading::Text);
     }
+}
+
+/// A window cannot be ordered by a value with its type, so it is ordered by the number and then by the text.
+fn plain_sort_keys(key: OrderByExpr) -> Vec<OrderByExpr> {
+    let mut keys = vec![key.clone(), key];
+    read(&mut keys[0].expr, Reading::Number);
+    read(&mut keys[1].expr, Reading::Text);
+    keys.dedup();
+    keys
 }
 
 /// Reads operands that must share a type as the first literal among them suggests.

@@ -113,6 +113,17 @@ fn attributes_are_read_as_the_place_where_they_stand_needs() {
             ),
             json!([["a", 120], ["b", null]]),
         ),
+        (values(r#"max(attributes->>'tokens'), min(attributes["llm.model"]) FROM spans"#), json!([[1000.5, "claude"]])),
+        (
+            values("DISTINCT attributes['llm.model'] FROM spans ORDER BY attributes['llm.model'] DESC"),
+            json!([[null], ["gpt"], ["claude"]]),
+        ),
+        (
+            values(
+                "rank() OVER (ORDER BY attributes['tokens']), sum(attributes['tokens']) OVER (PARTITION BY attributes['llm.model'] ORDER BY name) FROM spans ORDER BY name",
+            ),
+            json!([[1, 9.0], [2, 129.0], [3, 1000.5], [4, null]]),
+        ),
     ];
     let wrong: Vec<_> = (cases.iter())
         .filter_map(|(sql, expected)| {

@@ -111,3 +111,10 @@ fn a_sketch_agrees_with_the_exact_percentile_in_large_small_and_empty_groups() {
         assert!(error < if row["size"] == 100 { 1e-6 } else { 0.01 } && row["none"].is_null(), "{row}");
     }
 }
+
+#[test]
+fn what_postgresql_users_write_means_the_same_here() {
+    let sql = "SELECT extract(epoch FROM t + interval '1.25 seconds' - t) AS seconds, (t > '2020-01-01') = 't' AS flag \
+               FROM (SELECT now() AS t FROM generate_series(1, 3)) LIMIT '1'";
+    assert_eq!(Service::start("").sql(sql), [json!({"seconds": 1.25, "flag": true})]);
+}
