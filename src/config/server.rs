@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use compact_str::CompactString;
@@ -37,15 +38,18 @@ impl Default for ServerConfig {
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsConfig {
     /// Of one request, after decompression.
-    #[serde(deserialize_with = "request_size")]
+    #[serde(deserialize_with = "size_from_1kb::<_, 512>")]
     pub request_size: Size,
     /// How long a sender may take over a request's headers, and again over its body.
+    #[serde(deserialize_with = "a_second_or_more")]
     pub request_time: Period,
     /// Open at once, on each port.
-    pub connections: usize,
+    pub connections: NonZeroUsize,
     /// How much may be acknowledged and not yet processed.
+    #[serde(deserialize_with = "size_from_1kb::<_, 65536>")]
     pub backlog: Size,
     /// How far ahead of this machine's clock a span may be.
+    #[serde(deserialize_with = "a_second_or_more")]
     pub max_future: Period,
     /// The room that ingest leaves on the disk, so that checkpoints and retention can still run. By default
     /// 256 MiB, or a tenth of a small disk.
@@ -57,7 +61,7 @@ impl Default for LimitsConfig {
         Self {
             request_size: Size::mebibytes(64),
             request_time: Period::seconds(30),
-            connections: 4096,
+            connections: const { NonZeroUsize::new(4096).expect("it is not zero") },
             backlog: Size::mebibytes(128),
             max_future: Period::seconds(7 * 24 * 3600),
             min_free_disk: None,
@@ -65,10 +69,15 @@ impl Default for LimitsConfig {
     }
 }
 
-fn request_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+fn size_from_1kb<'de, D: Deserializer<'de>, const MAX_MIB: u64>(deserializer: D) -> Result<Size, D::Error> {
     let size = Size::deserialize(deserializer)?;
-    let sensible = (Size(1000)..=Size::mebibytes(512)).contains(&size);
-    sensible.then_some(size).ok_or_else(|| Error::custom("request_size must be from 1kB to 512MiB"))
+    let sensible = (Size(1000)..=Size::mebibytes(MAX_MIB)).contains(&size);
+    sensible.then_some(size).ok_or_else(|| Error::custom(format!("this limit must be from 1kB to {MAX_MIB}MiB")))
+}
+
+fn a_second_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Period, D::Error> {
+    let period = Period::deserialize(deserializer)?;
+    (period >= Period::seconds(1)).then_some(period).ok_or_else(|| Error::custom("this limit must be at least 1s"))
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -115,4 +124,24 @@ impl<'de> Deserialize<'de> for Tokens {
 pub struct TlsConfig {
     pub certificate: PathBuf,
     pub key: PathBuf,
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Config;
+
+    #[test]
+    fn settings_that_would_refuse_every_sender_are_themselves_refused() {
+        for (setting, cause) in [
+            ("limits.connections = 0", "nonzero"),
+            ("limits.backlog = '0B'", "from 1kB"),
+            ("limits.request_size = '1GiB'", "to 512MiB"),
+            ("limits.request_time = '0s'", "at least 1s"),
+            ("auth.read = 'two words'", "without spaces"),
+            ("auth = { read = 'same', ingest.shop = 'same' }", "the same token twice"),
+        ] {
+            let error = format!("{:#}", Config::parse(setting).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
 }

@@ -58,7 +58,8 @@ pub fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
 pub struct Ports {
     http: auto::Builder<TokioExecutor>,
     tls: Option<TlsAcceptor>,
-    limits: LimitsConfig,
+    connections: usize,
+    request_time: Duration,
     stopping: CancellationToken,
 }
 
@@ -68,7 +69,8 @@ impl Ports {
         http.http1().max_buf_size(256 << 10);
         http.http2().max_frame_size(256 << 10).initial_connection_window_size(2 << 20);
         let tls = tls.map(|tls| tls.acceptor(&[b"h2", b"http/1.1"])).transpose()?;
-        Ok(Self { http, tls, limits: within_file_limit(limits)?, stopping })
+        let connections = within_file_limit(limits.connections.get())?;
+        Ok(Self { http, tls, connections, request_time: limits.request_time.0, stopping })
     }
 
     /// A sender may close its side once it has written. On the web port that means it has left, and ends its query.
@@ -86,7 +88,7 @@ impl Ports {
         let accept = async {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) if connections.len() >= ports.limits.connections => turn_away(stream),
+                    Ok((stream, _)) if connections.len() >= ports.connections => turn_away(stream),
                     Ok((stream, _)) => drop(connections.spawn(ports.clone().connection(stream, handle.clone()))),
                     Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                     Err(error) => {
@@ -109,7 +111,7 @@ impl Ports {
         let Some(tls) = &self.tls else { return self.converse(stream, handle).await };
         // Boxed, so that plain connections do not carry its size.
         Box::pin(async {
-            let handshake = timeout(self.limits.request_time.0, tls.accept(stream));
+            let handshake = timeout(self.request_time, tls.accept(stream));
             if let Some(Ok(Ok(stream))) = self.stopping.run_until_cancelled(handshake).await {
                 self.converse(stream, handle).await;
             }
@@ -137,7 +139,7 @@ impl Ports {
                 // An error here is the peer's, which has gone or does not speak HTTP.
                 _ = &mut connection => return,
                 () = self.stopping.cancelled() => break,
-                () = sleep(if has_asked { IDLE } else { self.limits.request_time.0 }) => {
+                () = sleep(if has_asked { IDLE } else { self.request_time }) => {
                     if !asked.swap(false, Relaxed) {
                         break;
                     }
@@ -153,14 +155,14 @@ impl Ports {
 }
 
 /// Connections must never use up the file descriptors that the log and the tables need.
-fn within_file_limit(limits: LimitsConfig) -> Result<LimitsConfig> {
+fn within_file_limit(wanted: usize) -> Result<usize> {
     const SHARES: u64 = 4; // Three ports, and all else.
     let files = rlimit::increase_nofile_limit(u64::MAX)?;
-    let connections = limits.connections.min(usize::try_from(files / SHARES).unwrap_or(usize::MAX));
-    if connections < limits.connections {
+    let connections = wanted.min(usize::try_from(files / SHARES).unwrap_or(usize::MAX));
+    if connections < wanted {
         tracing::warn!("only {files} files may be open (ulimit -n), so each port takes {connections} connections");
     }
-    Ok(LimitsConfig { connections, ..limits })
+    Ok(connections)
 }
 
 /// A peer that speaks TLS or HTTP/2 sees only a broken connection, which it also retries.
