@@ -25,7 +25,7 @@ use crate::health::Health;
 use crate::query::Queries;
 use crate::receiver::{Capacity, Receiver};
 use crate::time::Timestamp;
-use crate::{doctor, metrics, postgres, web};
+use crate::{dashboard, doctor, metrics, postgres, web};
 use listen::{Ports, bind};
 use upkeep::Upkeep;
 
@@ -111,11 +111,12 @@ impl Server {
 
         let guarded = web::api::router(queries.clone())
             .merge(doctor::router(queries.clone()))
+            .merge(dashboard::router(queries.clone()))
             .merge(alerts::router(alerts))
             .merge(web::import_router(receiver.clone()))
             .merge(metrics::router(registry));
         let site = web::Site { gate, addresses, allowed_hosts: place.allowed_hosts, health, capacity };
-        let router = site.router(guarded);
+        let router = site.router(guarded).merge(dashboard::pages());
         draining.spawn(
             ports.clone().serve(web, move |request| router.clone().oneshot(request).map(|Ok(response)| response)),
         );

@@ -1,0 +1,31 @@
+-- The jobs dispatched in a range that match a search.
+-- @param from The range's start, in RFC 3339.
+-- @param to The range's end.
+-- @param queue = null Only this queue.
+-- @param state = null Only this state; `outstanding` is queued or retrying.
+-- @param kept = null Only those whose spans were kept for this reason.
+-- @param name = null Only job classes whose name holds this text, in any case.
+-- @param class = null Only this job class.
+-- @param cause = null Only this cause; `timeout` is either timeout, and `unknown` a failure without one.
+-- @param order = "newest" Or `oldest`, `wait`, `exec` or `cost`.
+-- @param limit = 50 At most this many.
+-- @param offset = 0 After this many.
+-- @param environment = null Only this environment.
+-- @param application = null Only this application.
+SELECT time, job_key, job_id, queue, job_name, state, cause, attempts, wait_ms, wait_exact, exec_ms, cost_usd, silent_empty
+FROM jobs
+WHERE time >= $from AND time < $to
+    AND ($state IS NULL OR state = $state OR ($state = 'outstanding' AND state IN ('queued', 'retrying')))
+    AND ($kept IS NULL OR kept = $kept)
+    AND ($queue IS NULL OR queue = $queue)
+    AND ($name IS NULL OR strpos(lower(job_name), lower($name)) > 0)
+    AND ($class IS NULL OR job_name = $class)
+    AND ($cause IS NULL OR cause = $cause OR ($cause = 'timeout' AND timed_out)
+        OR ($cause = 'unknown' AND cause IS NULL AND state = 'failed'))
+    AND ($environment IS NULL OR environment = $environment)
+    AND ($application IS NULL OR application = $application)
+ORDER BY
+    CASE WHEN $order = 'wait' THEN wait_ms WHEN $order = 'exec' THEN exec_ms WHEN $order = 'cost' THEN cost_usd
+        WHEN $order = 'oldest' THEN -(time::bigint)::double END DESC NULLS LAST,
+    time DESC
+LIMIT $limit OFFSET $offset
