@@ -16,7 +16,7 @@
 -- @param application = null Only this application.
 SELECT
     time, job_key, job_id, queue, job_name, attempt, outcome, cause, inferred, error_type, model, llm_empty,
-    wait_ms, wait_exact, exec_ms, cost_usd
+    wait_ms, wait_exact, exec_ms, input_tokens, cost_usd
 FROM attempts
 WHERE time >= $from AND time < $to
     AND ($outcome IS NULL OR outcome = $outcome OR ($outcome = 'failure' AND outcome IN ('failed', 'lost')))

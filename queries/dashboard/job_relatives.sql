@@ -9,7 +9,7 @@
 WITH family AS (
     SELECT
         time, job_key, job_id, queue, job_name, state, cause, attempts,
-        wait_ms, wait_exact, exec_ms, cost_usd, silent_empty, parent_job_key, retry_of
+        wait_ms, wait_exact, exec_ms, input_tokens, cost_usd, silent_empty, parent_job_key, retry_of
     FROM jobs
 )
 SELECT 'parent' AS relation, * FROM family WHERE job_key = $parent_job_key

@@ -12,7 +12,9 @@
 -- @param offset = 0 After this many.
 -- @param environment = null Only this environment.
 -- @param application = null Only this application.
-SELECT time, job_key, job_id, queue, job_name, state, cause, attempts, wait_ms, wait_exact, exec_ms, cost_usd, silent_empty
+SELECT
+    time, job_key, job_id, queue, job_name, state, cause, attempts,
+    wait_ms, wait_exact, exec_ms, input_tokens, cost_usd, silent_empty
 FROM jobs
 WHERE time >= $from AND time < $to
     AND ($state IS NULL OR state = $state OR ($state = 'outstanding' AND state IN ('queued', 'retrying')))

@@ -2,7 +2,9 @@
 -- @param id The id.
 -- @param environment = null Only this environment.
 -- @param application = null Only this application.
-SELECT time, job_key, job_id, queue, job_name, state, cause, attempts, wait_ms, wait_exact, exec_ms, cost_usd, silent_empty
+SELECT
+    time, job_key, job_id, queue, job_name, state, cause, attempts,
+    wait_ms, wait_exact, exec_ms, input_tokens, cost_usd, silent_empty
 FROM jobs
 WHERE job_id = $id
     AND ($environment IS NULL OR environment = $environment)

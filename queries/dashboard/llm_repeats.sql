@@ -5,18 +5,27 @@
 -- @param limit = 50 At most this many keys.
 -- @param environment = null Only this environment.
 -- @param application = null Only this application.
-WITH repeats AS (
-    SELECT
-        idempotency_key,
-        count(*) AS replies,
-        sum(cost_usd) - first_value(cost_usd ORDER BY time) AS repeat_cost_usd,
-        max(job_key) AS job_key,
-        max(job_name) AS job_name
+WITH replies AS (
+    SELECT idempotency_key, application, environment, time, cost_usd, job_key, job_name
     FROM llm_calls
     WHERE time >= $from AND time < $to AND idempotency_key IS NOT NULL AND (cause IS NULL OR input_tokens > 0)
         AND ($queue IS NULL OR queue = $queue)
         AND ($environment IS NULL OR environment = $environment)
         AND ($application IS NULL OR application = $application)
+),
+-- Few keys repeat, so finding them first is quicker than summing up every key.
+suspects AS (
+    SELECT idempotency_key FROM replies GROUP BY idempotency_key HAVING count(*) > 1
+),
+repeats AS (
+    SELECT
+        idempotency_key,
+        count(*) AS replies,
+        sum(cost_usd) - first_value(cost_usd ORDER BY time) AS repeat_cost_usd,
+        last_value(job_key ORDER BY time) AS job_key,
+        last_value(job_name ORDER BY time) AS job_name
+    FROM suspects
+    JOIN replies USING (idempotency_key)
     GROUP BY application, environment, idempotency_key
     HAVING count(*) > 1
 )

@@ -39,7 +39,7 @@ struct Capacity<'a> {
     judged: usize,
     /// Attempts whose wait is only an upper bound, and so may have been due later than they are replayed.
     inexact: usize,
-    /// Attempts whose run time is unknown, and which take none in the replay.
+    /// Jobs and attempts whose run time is unknown, and which take their class's mean in the replay.
     untimed: usize,
     pickup_ms: f64,
     /// None when nothing is judged, or a pickup alone takes longer than the promise.
@@ -100,5 +100,5 @@ fn assess<'a>(question: &Question, runs: &[Run<'a>]) -> Capacity<'a> {
 fn counts_to_show(seen: usize, for_most: usize, for_all: usize) -> BTreeSet<usize> {
     let least = seen.min(for_most - 1).max(1);
     let between = (0..4).map(|step| least + (for_all - least) * step / 4);
-    between.chain([seen, for_most, for_all]).filter(|&workers| workers > 0).collect()
+    between.chain([seen, for_most, for_all, for_all + 1]).filter(|&workers| workers > 0).collect()
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::runs::{Run, by_worker};
@@ -15,6 +16,19 @@ struct Arrival {
     exec_ms: f64,
     /// The wait that it is held to. With None it takes a worker's time, but is not judged.
     promise_ms: Option<f64>,
+}
+
+#[derive(Default)]
+struct Mean {
+    value: f64,
+    count: f64,
+}
+
+impl Mean {
+    fn add(&mut self, sample: f64) {
+        self.count += 1.0;
+        self.value += (sample - self.value) / self.count;
+    }
 }
 
 /// What one number of workers would have done for the jobs that are judged.
@@ -34,12 +48,19 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `max_wait_ms` takes the place of each run's promise.
+    /// A run of unknown length takes its class's mean. `max_wait_ms` takes the place of each run's promise.
     pub fn new(queue: &str, runs: &[Run], max_wait_ms: Option<f64>) -> Self {
-        let arrivals = runs.iter().filter(|run| run.queue == Some(queue)).map(|run| Arrival {
+        let own = || runs.iter().filter(|run| run.queue == Some(queue));
+        let mut classes: HashMap<_, Mean> = HashMap::default();
+        let mut overall = Mean::default();
+        for (class, exec_ms) in own().filter_map(|run| Some((run.job_name, run.exec_ms?))) {
+            classes.entry(class).or_default().add(exec_ms);
+            overall.add(exec_ms);
+        }
+        let arrivals = own().map(|run| Arrival {
             due_ms: run.due_ms(),
-            exec_ms: run.exec_ms.unwrap_or(0.0),
-            promise_ms: run.wait_ms.and(max_wait_ms.or(run.promise_ms)),
+            exec_ms: run.exec_ms.unwrap_or_else(|| classes.get(&run.job_name).unwrap_or(&overall).value),
+            promise_ms: max_wait_ms.or(run.promise_ms).filter(|_| run.pending || run.wait_ms.is_some()),
         });
         let mut arrivals: Vec<_> = arrivals.collect();
         arrivals.sort_by(|a, b| a.due_ms.total_cmp(&b.due_ms));
@@ -129,6 +150,7 @@ mod tests {
             wait_ms: Some(attempt.wait_ms),
             wait_exact: true,
             promise_ms: Some(promise_ms),
+            pending: false,
         });
         let longest = attempts.iter().map(|(attempt, _)| attempt.wait_ms).fold(0.0, f64::max);
         (Replay::new(queue, &runs.collect::<Vec<_>>(), None), longest)
@@ -168,6 +190,14 @@ mod tests {
         let retry = run(0.0, None, 60_000.0);
         assert_eq!(Replay::new("q", &[run(1.0, Some(0.0), 1.0), retry], Some(10.0)).workers_needed(0), Some(2));
         assert_eq!(Replay::new("q", &[retry], Some(10.0)).forecast(1), None);
+    }
+
+    #[test]
+    fn a_backlog_that_has_yet_to_run_needs_workers_too() {
+        let mut runs = vec![Run { queue: Some("q"), pending: true, ..Run::default() }; 4];
+        runs.extend([run(0.0, Some(0.0), 500.0), run(0.0, Some(0.0), 1500.0)]);
+        let forecast = Replay::new("q", &runs, Some(10.0)).forecast(1).unwrap();
+        assert_eq!((forecast.late, forecast.wait_max_ms), (5, 4500.0));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::Float64Type;
 use foldhash::HashMap;
 
-/// One attempt on a worker. Times are milliseconds since the epoch.
+/// One attempt on a worker, or a due job that has yet to report one. Times are milliseconds since the epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Run<'a> {
     pub queue: Option<&'a str>,
@@ -16,6 +16,8 @@ pub struct Run<'a> {
     pub wait_ms: Option<f64>,
     pub wait_exact: bool,
     pub promise_ms: Option<f64>,
+    /// A due job with no attempt yet. Its `start_ms` is when it fell due.
+    pub pending: bool,
 }
 
 impl<'a> Run<'a> {
@@ -29,7 +31,8 @@ impl<'a> Run<'a> {
         let (mut queue, mut job_name, mut worker) = (text("queue")?, text("job_name")?, text("worker")?);
         let (mut start, mut exec) = (number("start_ms")?, number("exec_ms")?);
         let (mut wait, mut promise) = (number("wait_ms")?, number("promise_ms")?);
-        let mut exact = batch.column_by_name("wait_exact")?.as_boolean_opt()?.iter();
+        let flag = |name| batch.column_by_name(name)?.as_boolean_opt().map(IntoIterator::into_iter);
+        let (mut exact, mut pending) = (flag("wait_exact")?, flag("pending")?);
         Some(std::iter::from_fn(move || {
             Some(Self {
                 queue: queue.next()?,
@@ -40,6 +43,7 @@ impl<'a> Run<'a> {
                 wait_ms: wait.next()?,
                 wait_exact: exact.next()??,
                 promise_ms: promise.next()?,
+                pending: pending.next()??,
             })
         }))
     }

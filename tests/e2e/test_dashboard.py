@@ -35,7 +35,7 @@ def refusals():
 
 @pytest.fixture
 def page(browser, refusals):
-    """Fails the test on any error in the console, which is also where the security policy reports."""
+    """Fails the test on any error in the console, where the security policy also reports. Name it after the server."""
     errors = []
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
         page = context.new_page()
@@ -180,13 +180,13 @@ def test_every_page_fits_a_phone_in_the_dark_theme(page, incident):
     page.emulate_media(color_scheme="dark")
     key = service.value("SELECT job_key FROM jobs ORDER BY attempts DESC LIMIT 1")
     for path in [*PAGES, f"/jobs/{key}", f"/traces/{truth[0]['trace_id']}"]:
-        visit(page, service.web_url + path)
+        visit(service, page.web_url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 
 
 def test_a_job_is_found_by_keyboard_from_its_id_or_its_trace(page, incident):
     service, truth, _ = incident
-    visit(page, service.web_url + "/sampling")
+    visit(service, page.web_url + "/sampling")
     for job, wanted in [(truth[3], truth[3]["uuid"]), (truth[40], truth[40]["trace_id"].upper())]:
         page.keyboard.press("/")
         page.keyboard.type(wanted)
@@ -196,7 +196,7 @@ def test_a_job_is_found_by_keyboard_from_its_id_or_its_trace(page, incident):
 
 def test_the_llm_page_counts_the_true_calls_and_a_panel_opens_its_sql(page, incident):
     service, truth, _ = incident
-    visit(page, service.web_url + "/llm?from=2020-01-01T00:00:00Z&to=2100-01-01T00:00:00Z")
+    visit(service, page.web_url + "/llm?from=2020-01-01T00:00:00Z&to=2100-01-01T00:00:00Z")
     runs = [run for job in truth for run in job["attempts"]]
     silent = sum(run["llm_empty"] is True and run["outcome"] == "succeeded" for run in runs)
     assert number(figure(page, "Empty, but passed")) == silent
@@ -216,22 +216,22 @@ def test_an_alert_is_silenced_from_its_notice(page, incident):
     expect(panel(page, "Silences")).to_contain_text("alertname = EmptyLlmResponse")
     [silence] = json.loads(http(service.web_url + "/api/alerts/silences"))
     assert silence["matchers"] == {"alertname": "EmptyLlmResponse", "queue": "ai"}
-    page.get_by_role("button", name="End").click()
+    page.get_by_role("button", name="End", exact=True).click()
     expect(panel(page, "Silences").locator("table")).to_have_count(0)
 
 
-def test_an_empty_server_shows_how_to_connect_and_notices_the_first_job(page, service):
-    for path in [*reversed(PAGES)]:
-        visit(page, service.web_url + path)
+def test_an_empty_server_shows_how_to_connect_and_notices_the_first_job(service, page):
+    for path in reversed(PAGES):
+        visit(service, page.web_url + path)
     expect(page.locator("main")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={service.otlp_url}")
     service.export(job_spans("mail", "Welcome"), "application/json")
     expect(panel(page, "By queue").get_by_role("link", name="mail")).to_be_visible()
 
 
-def test_the_address_keeps_the_filters_and_the_range(page, service):
+def test_the_address_keeps_the_filters_and_the_range(service, page):
     service.export(job_spans("mail", "Welcome"), "application/json")
     service.export(job_spans("beta", "Welcome", environment="staging"), "application/json")
-    visit(page, service.web_url)
+    visit(service, page.web_url)
     page.get_by_label("Environment").select_option("staging")
     page.get_by_label("Time range").select_option("24h")
     page.get_by_role("link", name="Jobs", exact=True).click()
@@ -243,11 +243,11 @@ def test_the_address_keeps_the_filters_and_the_range(page, service):
     expect(page.locator("h1")).to_have_text("Queues")
 
 
-def test_markup_and_formulas_in_spans_stay_text(page, service, refusals):
+def test_markup_and_formulas_in_spans_stay_text(service, page, refusals):
     queue, name, error = "=1+1 <b>a/b?c#d</b>", "<i>Name</i> &amp; 100%", "<u>broke</u>"
     service.export(job_spans(queue, name, error=error), "application/json")
     service.export(job_spans("<s>other</s>", name, job_id="job-2"), "application/json")
-    visit(page, service.web_url)
+    visit(service, page.web_url)
     expect(page.locator(".legend").first).to_contain_text(queue)
     page.get_by_role("link", name=queue).first.click()
     expect(page.locator("h1")).to_have_text(queue)
@@ -271,7 +271,7 @@ def test_markup_and_formulas_in_spans_stay_text(page, service, refusals):
     expect(page.locator("mark")).to_have_text("wiat_ms")
 
 
-def test_a_guarded_server_asks_for_a_token_and_then_shows_the_page(page, start_service, refusals):
+def test_a_guarded_server_asks_for_a_token_and_then_shows_the_page(start_service, page, refusals):
     refusals.append(401)
     token = "a-read-token-for-this-test"
     service = start_service(f'[auth]\nread = "{token}"')

@@ -65,7 +65,8 @@ async function show(page) {
   const focusedName = document.activeElement?.getAttribute("name") ?? "";
   // The page keeps its height while it loads, so that a change of filter does not scroll it.
   main.style.minHeight = isSamePage ? `${main.offsetHeight}px` : "";
-  main.replaceChildren(...page.parts.map((part) => (part instanceof HTMLElement ? part : part.node)));
+  const parts = [...page.parts, ...(page.below ?? [])];
+  main.replaceChildren(...parts.map((part) => (part instanceof HTMLElement ? part : part.node)));
   if (!isSamePage) scrollTo(0, 0);
   const twin = main.querySelector(`[name="${CSS.escape(focusedName)}"]`);
   if (hadFocus || !isSamePage) (isSamePage && twin instanceof HTMLElement ? twin : main).focus({ preventScroll: true });
@@ -79,6 +80,7 @@ async function keepFresh(page, signal) {
   const started = performance.now();
   const data = new Data(currentSpan(), signal);
   await Promise.all(parts.map((part) => part.update(data)));
+  await Promise.all(page.below?.map((part) => part.update(data)) ?? []);
   if (signal.aborted) return;
   main.style.minHeight = "";
   const took = performance.now() - started;
@@ -88,8 +90,8 @@ async function keepFresh(page, signal) {
 
   const { from, to } = data.span;
   const isMoving = page.timeless || (to - from <= 3 * HOUR && to > Date.now() - 10 * MINUTE);
-  // However slow the queries, an open tab keeps the server busy for at most a tenth of the time.
-  const pause = Math.max(isMoving ? 5 * SECOND : MINUTE, 10 * took);
+  // However slow the queries, an open tab keeps the server busy for at most a fifth of the time.
+  const pause = Math.max(isMoving ? 5 * SECOND : MINUTE, 4 * took);
   // A hidden tab gets no animation frames, so it asks for nothing until it is looked at again.
   setTimeout(() => requestAnimationFrame(() => keepFresh(page, signal)), pause);
 }

@@ -114,7 +114,7 @@ fn the_classes_that_held_the_workers_account_for_all_the_waiting() {
     let blamed: f64 = answer["holders"].as_array().unwrap().iter().map(|one| one["caused_ms"].as_f64().unwrap()).sum();
     let waited = jobs.iter().map(|job| overlap_ms((job.queued_at, job.attempts[0].started_at), (from, to))).sum();
     assert_near(blamed + answer["unattended_ms"].as_f64().unwrap(), waited);
-    assert_eq!(answer["peak_workers"], 3);
+    assert_eq!((&answer["peak_workers"], &answer["untimed"]), (&json!(3), &json!(0)));
 
     let lenient: Value = service.get(&format!("{path}&max_wait_ms=3600000")).json().unwrap();
     assert!(answer["workers_for_all"].as_u64().unwrap() > 3);

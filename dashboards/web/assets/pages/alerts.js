@@ -94,7 +94,7 @@ const rules = () =>
         ],
       },
       {
-        label: "Fires when",
+        label: "Watches",
         kind: "text",
         cell: (rule) => [
           rule.description,

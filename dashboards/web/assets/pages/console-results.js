@@ -48,7 +48,7 @@ export function resultTable(rows) {
     kind: numbers.includes(name) ? "number" : undefined,
     cell: (row) => cell(name, row[name] ?? null),
   }));
-  return h("div", { class: "raw" }, table(columns, rows, { fold: 100 }));
+  return h("div", { class: "raw" }, table(columns, rows, { fold: 25 }));
 }
 
 /** @param {Row[]} rows Lines over the first time column, or else bars by the first text column. */

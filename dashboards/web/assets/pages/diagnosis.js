@@ -80,7 +80,7 @@ export const diagnosis = (queue) =>
     const isWaiting = share > 0.5 || figures.late > 0;
     const title =
       share > 0.5
-        ? "Most of the time goes on waiting for a worker"
+        ? `Most of the time goes on waiting for a worker${figures.inexact_waits ? ", or on delays" : ""}`
         : "Most of the time goes on running, not on waiting";
     const reasons = isWaiting && found ? whyJobsWait(found, queue) : await whyJobsRunLong(data, queue);
     const [atMost, atLeast] = figures.inexact_waits ? ["≤\u2009", "≥\u2009"] : ["", ""];
@@ -215,9 +215,11 @@ export function workersPanel(queue) {
     ];
     const caveats = [
       whereReplayed(found),
-      `For workers that serve only this queue, never sleep, and take ${pickup} to start a job. `,
+      "For workers that serve only this queue and never sleep",
+      found.pickup_ms ? `, with ${pickup} between jobs. ` : ". ",
       found.inexact > 0 && `${plural(found.inexact, "wait is", "waits are")} only bounded. `,
-      found.untimed > 0 && `${plural(found.untimed, "run time is", "run times are")} unknown and left out.`,
+      found.untimed > 0 &&
+        `${plural(found.untimed, "job with no run time yet takes its", "jobs with no run time yet take their")} class's mean.`,
     ];
     return [table(columns, found.forecasts), footnote(caveats)];
   });

@@ -54,13 +54,14 @@ export function llmPage() {
   function overTime(title, column, format) {
     const draw = chart(`${title} over time`);
     const nameOf = (/** @type {Row} */ row) => shortName(row.name ?? group.otherwise);
-    return panel({ title, size: "half" }, async (data) => {
+    return panel({ title, hint: "Of the calls for which it is known", size: "half" }, async (data) => {
       const rows = await data.series("llm_spend", params);
       if (!rows.length) return null;
-      if (knownTotal(rows, column) === null) return nothing(`${title}: unknown for every call.`);
+      const counted = rows.filter((row) => row[column] !== null);
+      if (!counted.length) return nothing(`${title}: unknown for every call.`);
       return draw({
         x: timeAxis(data.span),
-        series: perGroup(data.span, rows, { group: nameOf, column, mark: "bar", rank: "tokens" }),
+        series: perGroup(data.span, counted, { group: nameOf, column, mark: "bar" }),
         format,
       });
     });

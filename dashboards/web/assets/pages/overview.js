@@ -15,7 +15,7 @@ import {
   timeouts,
 } from "../ui/queue-figures.js";
 import { table } from "../ui/table.js";
-import { cost, known, none, promise, queueName, trouble, wait } from "../ui/values.js";
+import { cost, known, none, pill, promise, queueName, trouble, wait } from "../ui/values.js";
 import { connectGuide } from "./connect.js";
 
 /** @import { Data, Row } from "../api.js" */
@@ -59,7 +59,7 @@ async function noQueues(data) {
 }
 
 function queuesPanel() {
-  const list = h("div");
+  const list = h("div", { class: "queues" });
   let drawList = () => {};
   const filter = h("input", {
     type: "search",
@@ -75,7 +75,7 @@ function queuesPanel() {
   return panel({ title: "By queue", hint, controls: filter }, async (data) => {
     const [queues, throughput] = await Promise.all([queueFigures(data), data.series("throughput")]);
     if (!queues.length) return null;
-    const ranked = queues.map(withLateShare).toSorted((a, b) => (b.late_share ?? 0) - (a.late_share ?? 0));
+    const ranked = queues.map(withLateShare).toSorted((a, b) => urgency(b) - urgency(a));
     const columns = queueColumns(
       data,
       Map.groupBy(throughput, (row) => row.queue),
@@ -92,6 +92,9 @@ function queuesPanel() {
   });
 }
 
+/** @param {Row} row A queue whose jobs are due but never run comes before any that is merely late. */
+const urgency = (row) => (row.attempts ? (row.late_share ?? 0) : 2);
+
 /** @type {(row: Row) => Row} */
 const withLateShare = (row) => ({ ...row, late_share: row.promised ? row.late / row.promised : null });
 
@@ -107,7 +110,11 @@ function queueColumns(data, throughput) {
   const trend = (row) => sparkline(perBucket(data.span, throughput.get(row.queue) ?? [], "attempts").slice(1, -1));
   return [
     { label: "Queue", kind: "name", sort: "queue", cell: (row) => queueName(row.queue) },
-    { label: "Promise", sort: "late_share", cell: (row) => (row.attempts ? promise(row) : none()) },
+    {
+      label: "Promise",
+      sort: "late_share",
+      cell: (row) => (row.attempts ? promise(row) : pill("warn", "No attempts")),
+    },
     {
       label: "Per minute",
       kind: "number",
@@ -165,7 +172,7 @@ function byQueue(title, column, hint) {
   return panel({ title, hint, size: "half" }, async (data) => {
     const rows = await data.series("throughput");
     const group = (/** @type {Row} */ row) => row.queue ?? "unknown";
-    const series = perGroup(data.span, rows, { group, column, mark: "bar", rank: "attempts" });
+    const series = perGroup(data.span, rows, { group, column, mark: "bar" });
     return rows.length ? draw({ x: timeAxis(data.span), series, format: compact }) : null;
   });
 }

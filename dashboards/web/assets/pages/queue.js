@@ -44,6 +44,8 @@ export function queuePage(queue) {
       chartPanel("Busy workers", "The average number at work, by job class", busyWorkers),
       holdersPanel(queue),
       workersPanel(queue),
+    ],
+    below: [
       chartPanel("Jobs outstanding", "A running job counts as waiting until its attempt is reported", outstanding),
       chartPanel("Oldest job's age", "Counted from when it fell due", oldest),
       chartPanel("Outcomes", "Attempts that ended", outcomes),
@@ -155,7 +157,7 @@ async function distribution(data, queue) {
     { name: "Wait", tone: "wait", mark: "bar", values: values("waited") },
     { name: "Run time", tone: "run", mark: "bar", values: values("ran") },
   ];
-  return { x, series, format: compact, overlaid: true };
+  return { x, series, format: compact, sideBySide: true };
 }
 
 /** @param {string} queue */

@@ -1,6 +1,7 @@
 // Charts. Plotly draws the marks and axes. It reads HTML in labels, so legends and tooltips are ours, and ticks are escaped.
 
 import { between, go, here, roundDuration } from "../address.js";
+import { total } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { DAY, MINUTE, SECOND, day, duration, minute, period, second } from "../format.js";
 
@@ -8,7 +9,7 @@ import { DAY, MINUTE, SECOND, day, duration, minute, period, second } from "../f
 /** @import { Row } from "../api.js" */
 /** @typedef {{name: string, tone: string, values: (number | null)[], mark?: "bar" | "area" | "line" | "dots"}} Series */
 /** @typedef {{values: number[], labels: string[], ticks: [number, string][], range: [number, number], zooms?: boolean}} Axis */
-/** @typedef {{x: Axis, series: Series[], format: (value: number) => string, limit?: number | null, overlaid?: boolean}} Figure */
+/** @typedef {{x: Axis, series: Series[], format: (value: number) => string, limit?: number | null, sideBySide?: boolean}} Figure */
 
 const NAMED_SERIES = 5;
 const SVG = "http://www.w3.org/2000/svg";
@@ -98,11 +99,11 @@ export function chart(description) {
 }
 
 /** @type {(figure: Figure) => Partial<Plotly.PlotData>[]} */
-function traces({ x, series, overlaid }) {
+function traces({ x, series }) {
   return series.map(({ tone, values, mark = "line" }) => {
     const color = colour(tone);
     const base = { x: x.values, y: values, hoverinfo: /** @type {const} */ ("none") };
-    if (mark === "bar") return { ...base, type: "bar", marker: { color }, opacity: overlaid ? 0.7 : 1 };
+    if (mark === "bar") return { ...base, type: "bar", marker: { color } };
     if (mark === "area") {
       const fillcolor = color.replace("rgb(", "rgba(").replace(")", ", 0.4)");
       return { ...base, mode: "lines", stackgroup: "all", line: { color, width: 1 }, fillcolor };
@@ -120,8 +121,8 @@ function traces({ x, series, overlaid }) {
 }
 
 /** @param {Figure} figure The top of its vertical axis. */
-function ceiling({ x, series, overlaid }) {
-  const isStacked = !overlaid && series.some(({ mark }) => mark === "bar" || mark === "area");
+function ceiling({ x, series, sideBySide }) {
+  const isStacked = !sideBySide && series.some(({ mark }) => mark === "bar" || mark === "area");
   const heights = x.values.map((_, at) => {
     const values = series.map((one) => one.values[at] ?? 0);
     return isStacked ? values.reduce((sum, value) => sum + Math.max(value, 0), 0) : Math.max(...values);
@@ -131,7 +132,7 @@ function ceiling({ x, series, overlaid }) {
 
 /** @type {(figure: Figure, plot: HTMLElement) => Partial<Plotly.Layout>} */
 function layout(figure, plot) {
-  const { x, format, limit, overlaid } = figure;
+  const { x, format, limit, sideBySide } = figure;
   const top = ceiling(figure);
   const bottom = Math.min(0, ...figure.series.map(({ values }) => Math.min(0, ...values.map((value) => value ?? 0))));
   const least = (top - bottom) / 5;
@@ -141,8 +142,9 @@ function layout(figure, plot) {
   const levels = Array.from({ length: Math.floor(top / gap) - first + 1 }, (_, at) => (first + at) * gap + 0).filter(
     (level, at, all) => at === 0 || format(level) !== format(all[at - 1] ?? 0),
   );
-  const every = Math.ceil(x.ticks.length / Math.max(2, (plot.clientWidth - 60) / 62));
-  const ticks = x.ticks.filter((_, at) => at % every === 0);
+  const marks = x.ticks.filter(([value]) => value >= x.range[0] && value <= x.range[1]);
+  const every = Math.ceil(marks.length / Math.max(2, (plot.clientWidth - 60) / 62));
+  const ticks = marks.filter((_, at) => at % every === 0);
   const grid = colour("line");
   const dashes = { color: colour("bad"), width: 1.25, dash: /** @type {const} */ ("dot") };
   return {
@@ -153,7 +155,7 @@ function layout(figure, plot) {
     plot_bgcolor: "transparent",
     font: { family: getComputedStyle(plot).fontFamily, size: 11, color: colour("muted") },
     showlegend: false,
-    barmode: overlaid ? "overlay" : "relative",
+    barmode: sideBySide ? "group" : "relative",
     bargap: 0.18,
     hovermode: "x",
     // On a touch screen a drag must scroll the page.
@@ -225,13 +227,11 @@ export function perBucket(span, rows, column, missing = 0) {
  * A series for each of the largest groups, and one for the rest.
  * @param {Span} span
  * @param {Row[]} rows
- * @param {{group: (row: Row) => string, column: string, mark: Series["mark"], rank?: string}} how
+ * @param {{group: (row: Row) => string, column: string, mark: Series["mark"]}} how
  * @returns {Series[]}
  */
-export function perGroup(span, rows, { group, column, mark, rank = column }) {
-  /** @param {Row[]} members */
-  const size = (members) => members.reduce((sum, row) => sum + (row[rank] ?? 0), 0);
-  const groups = [...Map.groupBy(rows, group)].toSorted(([, a], [, b]) => size(b) - size(a));
+export function perGroup(span, rows, { group, column, mark }) {
+  const groups = [...Map.groupBy(rows, group)].toSorted(([, a], [, b]) => total(b, column) - total(a, column));
   // Colours go by name, so that they stay put when two groups swap ranks.
   const named = groups.slice(0, NAMED_SERIES).toSorted(([a], [b]) => a.localeCompare(b));
   const rest = groups.slice(NAMED_SERIES);

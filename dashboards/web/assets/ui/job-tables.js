@@ -23,7 +23,7 @@ export const COLUMN = {
   cost: {
     label: "Cost",
     kind: "number",
-    cell: (row) => (typeof row.cost_usd === "number" ? money(row.cost_usd) : none()),
+    cell: (row) => (row.input_tokens === null && row.cost_usd === null ? none() : known(row.cost_usd, money)),
   },
 };
 

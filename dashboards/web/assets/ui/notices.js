@@ -24,8 +24,8 @@ export function alertNotice(alert) {
   const silence = { silence: rule, queue: labels.queue };
   return h(
     "div",
-    { class: "notice", "data-tone": state === "firing" ? toneOf(alert.severity) : "plain" },
-    pill(state === "firing" ? toneOf(alert.severity) : toneOf(state), words(state), `Severity: ${alert.severity}`),
+    { class: "notice", "data-tone": toneOf(state) },
+    pill(toneOf(state), words(state === "firing" && alert.severity === "critical" ? "critical" : state)),
     h("p", {}, h("a", { href: alert.link }, rule, labels.queue && ` on ${labels.queue}`), " ", report.summary),
     h(
       "small",

@@ -7,7 +7,15 @@ import { h, redraw } from "../dom.js";
 /** @import { Child } from "../dom.js" */
 /** @typedef {(data: Data) => Promise<Child>} Draw */
 /** @typedef {{node: HTMLElement, update: (data: Data) => Promise<void>}} Part */
-/** @typedef {{title: string, parts: (Part | HTMLElement)[], timeless?: boolean, still?: boolean}} Page */
+
+/**
+ * @typedef {object} Page
+ * @property {string} title
+ * @property {(Part | HTMLElement)[]} parts
+ * @property {Part[]} [below] Loaded after `parts`, so that over a long range they do not hold the first screen up.
+ * @property {boolean} [timeless] It has no time range and no filters.
+ * @property {boolean} [still] It is not refreshed.
+ */
 
 /**
  * Content without a frame. It takes no room while `draw` gives null.
