@@ -7,8 +7,8 @@ import shutil
 import statistics
 import subprocess
 import time
-from datetime import datetime
-from urllib.parse import parse_qs, quote, urlsplit
+from datetime import datetime, timedelta
+from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 import pytest
 from harness import Service, WebhookSink, binary, eventually, http, json_lines
@@ -98,10 +98,14 @@ def run_ms(attempt):
     return (attempt["end_unix_nano"] - attempt["start_unix_nano"]) / 1e6
 
 
+def range_in_view(page):
+    query = parse_qs(urlsplit(page.url).query)
+    return [datetime.fromisoformat(query[name][0]) for name in ("from", "to")]
+
+
 def attempts_in_view(page, truth):
     """Each (job, attempt) that ended within the range in the page's address."""
-    query = parse_qs(urlsplit(page.url).query)
-    start, end = (datetime.fromisoformat(query[name][0]).timestamp() * 1e9 for name in ("from", "to"))
+    start, end = (moment.timestamp() * 1e9 for moment in range_in_view(page))
     return [(job, run) for job in truth for run in job["attempts"] if start <= run["end_unix_nano"] < end]
 
 
@@ -241,6 +245,27 @@ def test_the_address_keeps_the_filters_and_the_range(service, page):
     assert column(page, "Queue") == ["beta"]
     page.go_back()
     expect(page.locator("h1")).to_have_text("Queues")
+
+
+def test_a_chart_gives_its_values_and_zooms(service, page):
+    service.export(job_spans("mail", "Welcome"), "application/json")
+    ended = datetime.fromisoformat(service.value("SELECT time FROM attempts"))
+    around = {"from": ended - timedelta(seconds=30), "to": ended + timedelta(seconds=30)}
+    visit(page, f"{service.web_url}/queues/mail?{urlencode({name: at.isoformat() for name, at in around.items()})}")
+    chart = panel(page, "Outcomes")
+    chart.scroll_into_view_if_needed()
+    bar = chart.locator(".trace.bars").last.bounding_box()
+    x, y = bar["x"] + bar["width"] / 2, bar["y"] + bar["height"] / 2
+    page.mouse.move(x, y, steps=2)
+    expect(chart.locator(".tooltip")).to_contain_text("Succeeded1")
+
+    page.mouse.move(x - 40, y)
+    page.mouse.down()
+    page.mouse.move(x + 40, y, steps=4)
+    with page.expect_navigation():
+        page.mouse.up()
+    start, end = range_in_view(page)
+    assert ended - timedelta(seconds=10) < start < ended < end < ended + timedelta(seconds=10)
 
 
 def test_markup_and_formulas_in_spans_stay_text(service, page, refusals):

@@ -4,7 +4,7 @@ import { link, param, remember } from "../address.js";
 import { ApiError, request } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, duration, plural } from "../format.js";
-import { block, failure, heading, nothing } from "../ui/panel.js";
+import { block, failure, footnote, heading, nothing } from "../ui/panel.js";
 import { resultChart, resultTable } from "./console-results.js";
 
 /** @import { Row } from "../api.js" */
@@ -156,7 +156,8 @@ class Editor {
       h("mark", {}, word || " "),
       after,
     );
-    return [failure(`Line ${line}, column ${column}: ${error.message}`), excerpt];
+    const [gist, ...rest] = error.message.split("\n");
+    return [failure(`Line ${line}, column ${column}: ${gist}`), excerpt, rest.length > 0 && footnote(rest.join(" "))];
   }
 
   async download() {
