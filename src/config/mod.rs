@@ -24,7 +24,7 @@ use xxhash_rust::xxh3::xxh3_64;
 pub use load::Origin;
 pub use patterns::ByPattern;
 pub use secret::Secret;
-pub use units::{Period, Share, Size};
+pub use units::{Amount, Period, Share, Size};
 
 /// The sections that decide what the tables hold. They are written to the log, so none may hold a secret.
 const POLICY_SECTIONS: [&str; 4] = ["queues", "sampling", "attributes", "prices"];

@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use serde::de::{Error, Unexpected};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::ByPattern;
+use super::{Amount, ByPattern};
 
 static SHIPPED: LazyLock<ByPattern<Price>> =
     LazyLock::new(|| toml::from_str(include_str!("prices.toml")).expect("a test reads the shipped prices"));
@@ -18,26 +17,14 @@ pub struct PricesConfig(ByPattern<Price>);
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    pub input: Dollars,
+    pub input: Amount,
     #[serde(default)]
-    pub output: Dollars,
+    pub output: Amount,
     /// For input read from, and written to, the provider's cache. Each is the input price when left out.
-    pub cached: Option<Dollars>,
-    pub cache_write: Option<Dollars>,
+    pub cached: Option<Amount>,
+    pub cache_write: Option<Amount>,
     /// The longest input to which these prices apply. A longer one costs an unknown amount.
     pub up_to_tokens: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Dollars(pub f64);
-
-impl<'de> Deserialize<'de> for Dollars {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match f64::deserialize(deserializer)? {
-            dollars @ 0.0..1e9 => Ok(Self(dollars)),
-            other => Err(Error::invalid_value(Unexpected::Float(other), &"US dollars per million tokens")),
-        }
-    }
 }
 
 impl PricesConfig {

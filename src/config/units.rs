@@ -82,3 +82,16 @@ impl<'de> Deserialize<'de> for Share {
         }
     }
 }
+
+/// A number of dollars or jobs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Amount(pub f64);
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match f64::deserialize(deserializer)? {
+            amount @ 0.0..1e12 => Ok(Self(amount)),
+            other => Err(Error::invalid_value(Unexpected::Float(other), &"a number that is not negative")),
+        }
+    }
+}

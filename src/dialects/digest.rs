@@ -2,7 +2,7 @@
 
 use super::errors::CAUSE_DIGEST;
 use super::laravel_redis::{self, COMMAND_DIGEST};
-use super::llm::CONTENT_DIGEST;
+use super::llm::{CONTENT_DIGEST, FINISH_DIGEST};
 use super::signal::{Note, Signal};
 use super::{Reader, interpret};
 use crate::config::attributes::AttributesConfig;
@@ -31,6 +31,7 @@ pub fn digest(span: &[u8], renamed: &AttributesConfig) -> Vec<u8> {
     };
     if let Some(call) = call {
         add(CONTENT_DIGEST, call.content.as_str());
+        call.finish_reason.into_iter().for_each(|reason| add(FINISH_DIGEST, &reason));
     }
     if let Some(cause) = error.and_then(|error| error.cause) {
         add(CAUSE_DIGEST, cause.as_str());

@@ -96,7 +96,8 @@ impl<'a> Timeline<'a> {
             }
             Some(last) => standing(evidence, last),
         };
-        let gone = evidence.vanished_at.is_some() || evidence.hints.iter().any(|(hint, _)| *hint == Hint::Removed);
+        let removed = evidence.hints.iter().any(|(hint, _)| *hint == Hint::Removed);
+        let gone = removed || evidence.vanished_at.is_some();
         let waits = matches!(state, JobState::Queued | JobState::Retrying);
         let mut totals = Totals::of(attempts.iter().flat_map(|attempt| &attempt.calls));
         totals.empty =
@@ -117,7 +118,7 @@ impl<'a> Timeline<'a> {
             totals,
             dispatch,
             queued_at,
-            due_at,
+            due_at: due_at.filter(|_| !removed),
         })
     }
 

@@ -70,7 +70,7 @@ impl Draw {
             && let Some((so_far, before)) =
                 self.by_cap.count(if rule.capped_by_name { name } else { queue }, seconds / CAP_WINDOW_SECONDS)
         {
-            rate = rate.min(cap.max(0.0) * CAP_WINDOW_SECONDS as f64 / so_far.max(before));
+            rate = rate.min(cap * CAP_WINDOW_SECONDS as f64 / so_far.max(before));
         }
         let examples = f64::from(rule.examples);
         let counts = self.by_name.count(name, seconds / EXAMPLE_WINDOW_SECONDS);

@@ -96,13 +96,13 @@ impl Policy {
         let levels = || job.into_iter().chain(queue);
         Rule {
             rate: levels().find_map(|level| level.sample).map_or(1.0, |rate| rate.0),
-            max_per_second: levels().find_map(|level| level.max_per_second),
+            max_per_second: levels().find_map(|level| level.max_per_second).map(|cap| cap.0),
             capped_by_name: job.is_some_and(|job| job.max_per_second.is_some()),
             examples: levels().find_map(|level| level.examples).unwrap_or(EXAMPLES_AN_HOUR),
             max_wait_ms: levels().find_map(|level| level.max_wait).map(|wait| wait.millis()),
             keep: levels().find_map(|level| level.keep.as_deref()).unwrap_or(&ALL_TROUBLE),
             slower_than_ms: levels().find_map(|level| level.keep_slower_than).map(|time| time.millis()),
-            dearer_than: levels().find_map(|level| level.keep_dearer_than),
+            dearer_than: levels().find_map(|level| level.keep_dearer_than).map(|dollars| dollars.0),
             attributes: levels().find_map(|level| level.keep_attributes.as_ref()),
         }
     }

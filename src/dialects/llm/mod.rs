@@ -14,8 +14,9 @@ use crate::otlp::view::{Status, Value};
 use crate::tables::Cause;
 use crate::time::Timestamp;
 
-/// Holds what kind of reply a span had when its text has been redacted.
+/// Hold what kind of reply a span had, and how it ended, when its text has been redacted.
 pub const CONTENT_DIGEST: &str = "queuelens.llm.reply";
+pub const FINISH_DIGEST: &str = "queuelens.llm.finish_reason";
 
 /// A reply that stopped by itself after more visible tokens than this has text in it.
 const LONGEST_BLANK_REPLY: u32 = 16;
@@ -184,6 +185,7 @@ fn figures(span: &Sighting<'_, '_>) -> Option<Call> {
         openinference::add(span, &mut call);
     }
     manual::add(span, &mut call);
+    call.finish_reason = call.finish_reason.or_else(|| span.text(FINISH_DIGEST));
     // No prompt has zero tokens: the instrumentation saw nothing of this call.
     if call.usage.input == Some(0) && call.usage.output.unwrap_or(0) == 0 {
         call.usage = Usage::default();
