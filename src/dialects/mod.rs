@@ -32,23 +32,31 @@ use signal::Signal;
 /// A dialect's answer: None when the span is not its own, and [`Signal::Noise`] when it is but tells nothing.
 type Reading = Option<Signal>;
 
-/// What a span tells. The first dialect that knows it decides, so the general conventions come last.
+/// The first dialect that knows a span decides, so the general conventions come last.
+const DIALECTS: [fn(&Sighting<'_, '_>) -> Reading; 16] = [
+    laravel_redis::read,
+    laravel_auto::read,
+    keepsuit::read,
+    celery::read,
+    bullmq::read,
+    rq::read,
+    arq::read,
+    river::read,
+    oban::read,
+    active_job::read,
+    sidekiq::read,
+    java_agent::read,
+    sqs::read,
+    kafka::read,
+    messaging::read,
+    |span| Some(Signal::Call(Box::new(llm::read(span)?))),
+];
+
 pub fn interpret(span: &Sighting<'_, '_>) -> Signal {
-    None.or_else(|| laravel_redis::read(span))
-        .or_else(|| laravel_auto::read(span))
-        .or_else(|| keepsuit::read(span))
-        .or_else(|| celery::read(span))
-        .or_else(|| bullmq::read(span))
-        .or_else(|| rq::read(span))
-        .or_else(|| arq::read(span))
-        .or_else(|| river::read(span))
-        .or_else(|| oban::read(span))
-        .or_else(|| active_job::read(span))
-        .or_else(|| sidekiq::read(span))
-        .or_else(|| java_agent::read(span))
-        .or_else(|| sqs::read(span))
-        .or_else(|| kafka::read(span))
-        .or_else(|| messaging::read(span))
-        .or_else(|| llm::read(span).map(|call| Signal::Call(Box::new(call))))
-        .unwrap_or(Signal::Noise)
+    for read in DIALECTS {
+        if let Some(signal) = read(span) {
+            return signal;
+        }
+    }
+    Signal::Noise
 }

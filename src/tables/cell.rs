@@ -1,7 +1,7 @@
 //! How a Rust value becomes a cell of an Arrow column.
 
 use datafusion::arrow::array::{
-    ArrayBuilder, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
+    ArrayBuilder, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
 };
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
@@ -10,8 +10,48 @@ use crate::time::Timestamp;
 
 const UTC: &str = "UTC";
 
+pub trait Column: ArrayBuilder + Sized {
+    /// An empty column with room for as much as this one holds. Growing by doubling would touch twice the memory.
+    fn successor(&self) -> Self;
+
+    fn take(&mut self) -> ArrayRef {
+        let successor = self.successor();
+        std::mem::replace(self, successor).finish()
+    }
+}
+
+impl Column for StringBuilder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len(), self.values_slice().len() * 9 / 8)
+    }
+}
+
+impl Column for BooleanBuilder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len())
+    }
+}
+
+impl Column for Int64Builder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len())
+    }
+}
+
+impl Column for Float64Builder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len())
+    }
+}
+
+impl Column for TimestampNanosecondBuilder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len()).with_timezone(UTC)
+    }
+}
+
 pub trait Cell {
-    type Builder: ArrayBuilder;
+    type Builder: Column;
     const NULLABLE: bool = false;
 
     fn data_type() -> DataType;

@@ -73,7 +73,7 @@ macro_rules! table {
 
             use datafusion::arrow::array::{ArrayBuilder, RecordBatch};
             use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-            use $crate::tables::cell::Cell;
+            use $crate::tables::cell::{Cell, Column};
 
             fn fields<'a>(_: Option<$row<'a>>) -> Vec<Field> {
                 vec![$(Field::new(stringify!($column), <$type>::data_type(), <$type>::NULLABLE),)+]
@@ -102,7 +102,7 @@ macro_rules! table {
 
                 /// Takes the rows pushed so far.
                 pub fn finish(&mut self) -> RecordBatch {
-                    RecordBatch::try_new(Self::schema(), vec![$(ArrayBuilder::finish(&mut self.$column),)+])
+                    RecordBatch::try_new(Self::schema(), vec![$(self.$column.take(),)+])
                         .expect("the schema and the columns come from one declaration")
                 }
             }
