@@ -3,7 +3,7 @@
 //! A page's directory lists the values that are still current in it. Memory keeps only each key's place, so asking for
 //! a key that is not there, the usual case, reads nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ const PAGE_BYTES: usize = 30_000;
 const DEADLINE_GRAIN_MS: u64 = 30_000;
 /// Each part of the index grows on its own, so growing never needs twice the memory.
 const INDEX_PARTS: usize = 64;
+/// A backlog is worked off in the order in which it was written, so a page is asked for many times in a row.
+const PAGES_AT_HAND: usize = 16;
 /// A page that is mostly outdated has the rest moved out, unless it expires sooner than this.
 const WORTH_MOVING: Duration = Duration::from_secs(3600);
 
@@ -57,6 +59,8 @@ pub struct Pages<T: Shelved> {
     unsaved: HashMap<u32, (Vec<u8>, Directory<T::Tag>)>,
     /// The unsaved pages that have room, by when they expire.
     filling: HashMap<Uptime, u32>,
+    /// The saved pages read last, the latest first.
+    at_hand: VecDeque<(u32, Vec<u8>)>,
     pub next: u32,
 }
 
@@ -77,8 +81,8 @@ impl<T: Shelved> Pages<T> {
             }
             Some(())
         });
-        let (outdated, unsaved, filling) = Default::default();
-        Self { disk, index, by_expiry, outdated, unsaved, filling, next }
+        let (outdated, unsaved, filling, at_hand) = Default::default();
+        Self { disk, index, by_expiry, outdated, unsaved, filling, at_hand, next }
     }
 
     pub fn count(&self) -> usize {
@@ -87,11 +91,17 @@ impl<T: Shelved> Pages<T> {
 
     pub fn load(&mut self, key: Key) -> Option<Box<T>> {
         let place = *self.index.part(key).get(&key)?;
-        let decode = |page: &[u8]| postcard::from_bytes(page.get(place.offset as usize..)?).ok();
-        match self.unsaved.get(&place.page) {
-            Some((page, _)) => decode(page),
-            None => self.disk.read(T::PAGES, slot(place.page), decode),
+        let decode = |page: &[u8]| postcard::from_bytes::<Box<T>>(page.get(place.offset as usize..)?).ok();
+        if let Some((page, _)) = self.unsaved.get(&place.page) {
+            return decode(page);
         }
+        if let Some((_, page)) = self.at_hand.iter().find(|(number, _)| *number == place.page) {
+            return decode(page);
+        }
+        let (value, page) = self.disk.read(T::PAGES, slot(place.page), |page| Some((decode(page)?, page.to_vec())))?;
+        self.at_hand.truncate(PAGES_AT_HAND - 1);
+        self.at_hand.push_front((place.page, page));
+        Some(value)
     }
 
     pub fn outdate(&mut self, key: Key) {
