@@ -3,8 +3,8 @@
 import { go, here, link, param } from "../address.js";
 import { request } from "../api.js";
 import { fields, h, options, redraw } from "../dom.js";
-import { count, duration, millis, plural, words } from "../format.js";
-import { alertNotice, isInScope } from "../ui/notices.js";
+import { count, duration, millis, words } from "../format.js";
+import { alertNotice, folded, isInScope } from "../ui/notices.js";
 import { failure, footnote, heading, nothing, panel } from "../ui/panel.js";
 import { table } from "../ui/table.js";
 import { none, pill, queueName, status, time } from "../ui/values.js";
@@ -13,7 +13,6 @@ import { none, pill, queueName, status, time } from "../ui/values.js";
 /** @import { Column } from "../ui/table.js" */
 
 const HISTORY_LIMIT = 500;
-const SHOWN_ALERTS = 10;
 
 /** @returns {import("../ui/panel.js").Page} */
 export function alertsPage() {
@@ -28,11 +27,7 @@ const active = () =>
     /** @type {Row[]} */
     const all = await data.json("/api/alerts");
     const alerts = all.filter((alert) => isInScope(alert));
-    const rest = alerts.slice(SHOWN_ALERTS);
-    const more =
-      rest.length > 0 &&
-      h("details", {}, h("summary", { class: "more" }, plural(rest.length, "more alert")), rest.map(alertNotice));
-    return alerts.length ? [alerts.slice(0, SHOWN_ALERTS).map(alertNotice), more] : nothing("Nothing is firing.");
+    return alerts.length ? folded(alerts.map(alertNotice), 10, "alert") : nothing("Nothing is firing.");
   });
 
 const history = () =>

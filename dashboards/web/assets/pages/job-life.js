@@ -18,7 +18,7 @@ export function lifeOf(job, attempts, calls) {
     const own = calls.filter(
       (call) => call.attempt === attempt.attempt && call.started_at && call.duration_ms !== null,
     );
-    bars.push(...beforeStart(attempt), run(attempt), ...own.map(llmCall));
+    bars.push(...beforeStart(attempt), run(attempt, own), ...own.map(llmCall));
   }
   const last = attempts.at(-1);
   return [...bars, ...pending(job, last ? millis(last.time) : millis(job.time))];
@@ -46,12 +46,12 @@ function beforeStart({ attempt, queued_at, started_at, delay_ms, wait_ms, wait_e
   return delay_ms > 0 ? [{ label, start: due - delay_ms, end: due, tone: "plain" }, waiting] : [waiting];
 }
 
-/** @type {(attempt: Row) => Bar} */
-function run({ attempt, started_at, time, exec_ms, outcome, cause, inferred }) {
+/** @type {(attempt: Row, calls: Row[]) => Bar} One whose start is unknown ran at least since its first call. */
+function run({ attempt, started_at, time, exec_ms, outcome, cause, inferred }, calls) {
   const how = [cause ? words(cause) : words(outcome), inferred && "inferred"].filter(Boolean).join(", ");
   return {
     label: [h("b", {}, `Attempt ${attempt}`), h("span", { class: "aside" }, how)],
-    start: millis(started_at ?? time),
+    start: millis(started_at ?? calls[0]?.started_at ?? time),
     end: millis(time),
     tone: outcome === "succeeded" ? "run" : toneOf(outcome),
     length: exec_ms === null ? unknown() : duration(exec_ms),

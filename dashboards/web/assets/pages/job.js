@@ -36,7 +36,7 @@ export function jobPage(job_key) {
     title: "Job",
     timeless: true,
     parts: [
-      block(async (data) => header((await data.named("job", { job_key }))[0]), "stack"),
+      block((data) => header(data, job_key), "stack"),
       about("Timeline", timeline),
       about("Attempts", attempts),
       about("LLM calls", llmCalls),
@@ -53,8 +53,9 @@ function lifetime(job) {
   return { from: rfc3339(Math.min(...times) - 6 * HOUR), to: rfc3339(Math.max(...times) + 6 * HOUR) };
 }
 
-/** @param {Row | undefined} job */
-function header(job) {
+/** @type {(data: import("../api.js").Data, job_key: string) => Promise<Child>} */
+async function header(data, job_key) {
+  const [job] = await data.named("job", { job_key });
   const crumbs = h("a", { href: link("/jobs") }, "Jobs");
   if (!job) {
     const why = "No job has this key. It may have passed its retention.";
@@ -64,7 +65,7 @@ function header(job) {
   document.title = `${name} · queuelens`;
   const title = [name, status(job.state), job.silent_empty && pill("warn", "Empty reply")];
   const isLate = job.promise_ms !== null && job.wait_ms > job.promise_ms;
-  const hasLlm = job.input_tokens !== null || job.llm_empty !== null;
+  const hasLlm = (await data.named("job_llm_calls", { job_key, ...lifetime(job) })).length > 0;
   /** @type {(value: Child) => Child} */
   const onceRun = (value) => (job.attempts ? value : none());
   const tiles = [

@@ -8,7 +8,12 @@ import { pill, snippet, status, toneOf } from "./values.js";
 
 /** @import { Row } from "../api.js" */
 
-const SHOWN = 4;
+/** @type {(notices: HTMLElement[], shown: number, noun: string) => import("../dom.js").Child} */
+export function folded(notices, shown, noun) {
+  const rest = notices.slice(shown);
+  const summary = h("summary", { class: "more" }, plural(rest.length, `more ${noun}`));
+  return [notices.slice(0, shown), rest.length > 0 && h("details", {}, summary, rest)];
+}
 
 /** @type {(alert: Row, queue?: string) => boolean} An alert without a label concerns all its values. */
 export function isInScope({ labels }, queue) {
@@ -44,10 +49,8 @@ export const firingAlerts = (queue) =>
     const firing = active.filter((alert) => alert.state !== "pending" && isInScope(alert, queue));
     /** @param {Row} alert */
     const urgency = ({ state, severity }) => 2 * Number(state === "firing") + Number(severity === "critical");
-    const shown = firing.toSorted((a, b) => urgency(b) - urgency(a)).slice(0, SHOWN);
-    const rest = firing.length - shown.length;
-    const more = rest > 0 && h("a", { class: "more", href: link("/alerts") }, plural(rest, "more alert"));
-    return firing.length ? [shown.map(alertNotice), more] : null;
+    const ranked = firing.toSorted((a, b) => urgency(b) - urgency(a));
+    return firing.length ? folded(ranked.map(alertNotice), 4, "alert") : null;
   }, "notices");
 
 /** @param {Row} finding */
@@ -83,5 +86,5 @@ export const doctorsFindings = () =>
     const failed = errors.map(({ check, error }) =>
       h("p", { class: "failure" }, `The check ${check} failed: ${error}`),
     );
-    return findings.length || errors.length ? [findings.map(findingNotice), failed] : null;
+    return findings.length || errors.length ? [folded(findings.map(findingNotice), 3, "finding"), failed] : null;
   }, "notices");
