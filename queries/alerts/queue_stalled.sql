@@ -6,6 +6,7 @@ WITH history AS (
            count(exec_ms) AS runs,
            max(exec_ms) / 1000 AS longest_run,
            to_unixtime(max(observed_at)) AS last_heard,
+           to_unixtime(max(max(observed_at)) OVER (PARTITION BY application, environment)) AS last_heard_anywhere,
            -- Where delays cannot be seen, only a long record says how far off a job may be due.
            CASE WHEN count(*) FILTER (WHERE NOT wait_exact) >= 100
                 THEN max(gap_ms) FILTER (WHERE NOT wait_exact) / 1000 END AS longest_delay,
@@ -20,7 +21,8 @@ WITH history AS (
     SELECT application, environment, queue, job_name, timeout_ms, job_key || ':' || job_id AS job,
            CASE WHEN observed_at <= $to THEN due_at IS NOT NULL ELSE wait_exact END AS due_is_known,
            CASE WHEN observed_at <= $to THEN to_unixtime(greatest(due_at, observed_at))
-                ELSE to_unixtime(started_at) - wait_ms / 1000 END AS since
+                ELSE to_unixtime(started_at) - wait_ms / 1000 END AS since,
+           to_unixtime(CASE WHEN observed_at <= $to THEN observed_at ELSE time END) AS arrived
     FROM jobs
     WHERE observed_at > $to::timestamptz - INTERVAL '24 hours' AND NOT imported
       AND (observed_at <= $to AND state IN ('queued', 'retrying')
@@ -29,6 +31,8 @@ WITH history AS (
     -- A job that runs looks like one that waits, so the wait has to outlast any run.
     SELECT j.application, j.environment, j.queue, job_name, job, coalesce(holds_spans, true) AS holds_spans,
            to_unixtime($to::timestamptz) - last_heard AS quiet,
+           to_unixtime($to::timestamptz) - last_heard_anywhere AS quiet_everywhere,
+           coalesce(arrived > last_heard + 120, true) AS came_after_the_last_attempt,
            to_unixtime($to::timestamptz) - since - CASE WHEN due_is_known THEN 0 ELSE 2 * longest_delay END AS age,
            max(greatest($window, 2 * longest_run,
                         coalesce(timeout_ms / 1000 + 120, CASE WHEN runs >= 20 THEN 0 ELSE 7200 END)))
@@ -50,6 +54,9 @@ SELECT application, environment, queue, job_name,
        count(*) AS hits, max(age) AS max_age, max(quiet) AS max_quiet, max(patience) AS max_patience,
        make_array(min(job), max(job)) AS examples
 FROM overdue
--- An idle PHP worker that does not flush keeps the spans of a small burst until its next job.
-WHERE NOT holds_spans OR spread >= 60 OR all_jobs >= 50
+WHERE all_jobs >= 50
+   -- When all spans stop, the few jobs under way look stalled.
+   OR (came_after_the_last_attempt OR age - quiet_everywhere > patience)
+   -- An idle PHP worker that does not flush keeps the spans of a small burst until its next job.
+  AND (NOT holds_spans OR spread >= 60)
 GROUP BY application, environment, queue, job_name

@@ -68,6 +68,7 @@ pub struct Delivery {
 struct Line {
     tries: u32,
     refusals: u32,
+    last_try: Time,
     next_try: Time,
     /// Since when it fails, and the latest error.
     failing: Option<(Time, String)>,
@@ -105,23 +106,27 @@ impl Outbox {
 
     pub fn due(&self, webhook: &str, now: Time) -> Option<(u64, Arc<Envelope>)> {
         let (number, envelope) = self.waiting_for(webhook).next()?;
-        self.lines.get(webhook).is_none_or(|line| line.next_try <= now).then(|| (number, envelope.clone()))
+        // A clock that was set back must not prolong the wait.
+        self.lines
+            .get(webhook)
+            .is_none_or(|line| !(line.last_try..line.next_try).contains(&now))
+            .then(|| (number, envelope.clone()))
     }
 
     /// `pause` is the least time that the receiver wants between two messages.
     pub fn delivered(&mut self, number: u64, pause: Duration, now: Time) {
-        if let Some(line) = self.line_of(number) {
-            (line.tries, line.next_try, line.failing) = (line.tries + 1, now + pause, None);
+        if let Some(line) = self.note_try(number, now) {
+            (line.next_try, line.failing) = (now + pause, None);
             self.finish(number, None, now);
         }
     }
 
     /// `jitter` is from 0 to 1.
     pub fn failed(&mut self, number: u64, failure: Failure, jitter: f64, now: Time) {
-        let Some(line) = self.line_of(number) else { return };
-        let backoff = Duration::from_secs(1 << line.tries.min(16)).min(LONGEST_BACKOFF).mul_f64(0.5 + jitter / 2.0);
+        let Some(line) = self.note_try(number, now) else { return };
+        let backoff =
+            Duration::from_secs(1 << (line.tries - 1).min(16)).min(LONGEST_BACKOFF).mul_f64(0.5 + jitter / 2.0);
         line.next_try = now + backoff.max(failure.retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
-        line.tries += 1;
         line.refusals += u32::from(failure.is_refusal);
         line.failing = Some((line.failing.as_ref().map_or(now, |(since, _)| *since), failure.error.clone()));
         if line.refusals >= TRIES_WHEN_REFUSED {
@@ -150,8 +155,10 @@ impl Outbox {
         self.lines.retain(|webhook, _| is_configured(webhook));
     }
 
-    fn line_of(&mut self, number: u64) -> Option<&mut Line> {
-        Some(self.lines.entry(self.waiting.get(&number)?.webhook.clone()).or_default())
+    fn note_try(&mut self, number: u64, now: Time) -> Option<&mut Line> {
+        let line = self.lines.entry(self.waiting.get(&number)?.webhook.clone()).or_default();
+        (line.tries, line.last_try) = (line.tries + 1, now);
+        Some(line)
     }
 
     fn finish(&mut self, number: u64, error: Option<String>, now: Time) {

@@ -62,6 +62,13 @@ fn a_message_that_is_refused_five_times_makes_way_and_its_loss_is_a_problem() {
 }
 
 #[test]
+fn a_clock_that_is_set_back_holds_no_message_up() {
+    let mut outbox = outbox();
+    outbox.delivered(1, Duration::from_secs(1), at(3600));
+    assert!(outbox.due("hook", at(3600)).is_none() && outbox.due("hook", at(0)).is_some());
+}
+
+#[test]
 fn only_messages_that_were_tried_expire() {
     let mut outbox = outbox();
     outbox.failed(1, failure(false, None), 0.0, at(0));
