@@ -16,5 +16,7 @@ FROM (
     SELECT application, environment, queue, job_name, 1 AS vanished, job_key || ':' || job_id AS hit
     FROM jobs
     WHERE observed_at > $from AND observed_at <= $to AND NOT imported AND state = 'unknown'
+      -- A job that was removed on purpose is due no more.
+      AND due_at IS NOT NULL
 )
 GROUP BY application, environment, queue, job_name

@@ -9,3 +9,7 @@ unpack_alertmanager() {
 }
 
 once alertmanager "$REPO/tests/e2e/install/alerts.sh" unpack_alertmanager
+# This build reads its templates from a fixed path, so the first run needs root.
+if [[ ! -f /usr/share/prometheus/alertmanager/default.tmpl ]]; then
+    install -D -m 644 -t /usr/share/prometheus/alertmanager "$E2E_CACHE"/alertmanager/usr/share/prometheus/alertmanager/*.tmpl
+fi

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use queuelens::log::Entry;
 use queuelens::simulator::{Effect, Fault, JobClass, QueueModel, Scenario, Simulator};
+use serde_json::json;
 
 use super::watch::{Watch, minutes};
+use crate::join::spans::{START, producer, request, span};
 
 /// Each rule is evaluated once for each of its windows, so that no row goes unseen.
 const ONCE_PER_WINDOW: &str = "
@@ -66,6 +68,19 @@ fn delayed_and_long_running_jobs_are_no_stall() {
     watch.assert_fired_and_recovered([]);
     let waiting = watch.rig.sql("SELECT count(*) AS jobs FROM jobs WHERE state = 'queued' AND queue LIKE 'bulk%'");
     assert!(waiting[0]["jobs"].as_u64().unwrap() > 20);
+}
+
+#[test]
+fn jobs_that_were_removed_on_purpose_have_not_vanished() {
+    let nothing = Scenario { start: START, ..Scenario::flawless(1, Duration::ZERO) };
+    let mut watch = Watch::new("[alerts]\ninterval = '4m'", nothing);
+    for id in 1..=20 {
+        let job = |operation| json!({ "bullmq.queue.operation": operation, "bullmq.queue.name": "mail", "bullmq.job.id": id.to_string() });
+        watch.rig.send(request([producer(id, 0.0, job("add")), span(100 + id, "remove", 1.0, 1.0, job("remove"))]));
+    }
+    watch.run_until(minutes(4));
+    assert_eq!(watch.rig.lines("SELECT state, count(*) FROM jobs GROUP BY state"), ["unknown 20"]);
+    watch.assert_fired_and_recovered([]);
 }
 
 #[test]
