@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import features, latency, memory, overload, restart, sampler, scaling, throughput
+from . import features, latency, memory, overload, restart, sampler, scaling, settling, throughput
 from .bench import Bench
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -17,7 +17,11 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "overload": overload.run,
     "features": features.run,
 }
-IN_REAL_TIME: dict[str, Callable[[Bench], None]] = {"soak": memory.soak, "sampler": sampler.run}
+IN_REAL_TIME: dict[str, Callable[[Bench], None]] = {
+    "soak": memory.soak,
+    "sampler": sampler.run,
+    "settling": settling.run,
+}
 
 
 def main() -> None:
@@ -26,7 +30,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help=f"default: {' '.join(PARTS)}. These take half an hour each: {' '.join(IN_REAL_TIME)}",
+        help=f"default: {' '.join(PARTS)}. In real time, 11 to 30 minutes each: {' '.join(IN_REAL_TIME)}",
     )
     parser.add_argument("--row", action="append", choices=throughput.ROWS, help="only this row of throughput")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::send::Sender;
-use super::{Effect, Fault, Packing, Scenario, Simulator};
+use super::{Effect, Fault, Scenario, Simulator};
 use crate::time::Timestamp;
 
 /// The promises and rates of the demo's queues.
@@ -39,7 +39,7 @@ pub fn scenario(now: Timestamp) -> Scenario {
 
 /// Sends the demo's traffic to an OTLP/HTTP receiver.
 pub async fn run(otlp_http: SocketAddr) -> Result<()> {
-    let scenario = Scenario { packing: Packing::Batched, ..scenario(Timestamp::now()) };
-    let sender = Sender { url: format!("http://{otlp_http}").parse()?, senders: 1, reconnect: false, real_time: true };
-    sender.send(Simulator::new(scenario).requests()).await.map(drop)
+    // A request per job, even for the history: the doctor would take batches for workers that do not flush.
+    let sender = Sender { url: format!("http://{otlp_http}").parse()?, senders: 32, reconnect: false, real_time: true };
+    sender.send(Simulator::new(scenario(Timestamp::now())).requests()).await.map(drop)
 }
