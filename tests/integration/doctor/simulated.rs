@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::trace::v1::Span;
 use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use prost::Message;
-use queuelens::simulator::{Effect, Fault, Instrumentation, JobClass, JobTruth, Scenario, Simulator};
+use queuelens::simulator::{Effect, Fault, Instrumentation, JobClass, JobTruth, Packing, Scenario, Simulator};
 use queuelens::time::Timestamp;
 
 use super::{checks, diagnose, finding, number_after};
@@ -39,11 +39,13 @@ fn edited(scenario: Scenario, mut edit: impl FnMut(&mut Span) -> bool) -> Traffi
 }
 
 #[test]
-fn a_healthy_setup_has_no_findings() {
-    let (traffic, jobs) = run(Scenario::healthy(3, Duration::from_secs(240)));
-    let report = diagnose("", traffic);
-    assert!(report.findings.is_empty(), "{report:#?}");
-    assert_eq!(report.jobs, jobs.len() as u64);
+fn a_healthy_setup_has_no_findings_with_or_without_a_batching_collector() {
+    for packing in [Packing::PerJob, Packing::Batched] {
+        let (traffic, jobs) = run(Scenario { packing, ..Scenario::healthy(3, Duration::from_secs(240)) });
+        let report = diagnose("", traffic);
+        assert!(report.findings.is_empty(), "{report:#?}");
+        assert_eq!(report.jobs, jobs.len() as u64);
+    }
 }
 
 #[test]
