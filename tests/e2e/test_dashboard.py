@@ -184,13 +184,13 @@ def test_every_page_fits_a_phone_in_the_dark_theme(page, incident):
     page.emulate_media(color_scheme="dark")
     key = service.value("SELECT job_key FROM jobs ORDER BY attempts DESC LIMIT 1")
     for path in [*PAGES, f"/jobs/{key}", f"/traces/{truth[0]['trace_id']}"]:
-        visit(service, page.web_url + path)
+        visit(page, service.web_url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 375, path
 
 
 def test_a_job_is_found_by_keyboard_from_its_id_or_its_trace(page, incident):
     service, truth, _ = incident
-    visit(service, page.web_url + "/sampling")
+    visit(page, service.web_url + "/sampling")
     for job, wanted in [(truth[3], truth[3]["uuid"]), (truth[40], truth[40]["trace_id"].upper())]:
         page.keyboard.press("/")
         page.keyboard.type(wanted)
@@ -200,7 +200,7 @@ def test_a_job_is_found_by_keyboard_from_its_id_or_its_trace(page, incident):
 
 def test_the_llm_page_counts_the_true_calls_and_a_panel_opens_its_sql(page, incident):
     service, truth, _ = incident
-    visit(service, page.web_url + "/llm?from=2020-01-01T00:00:00Z&to=2100-01-01T00:00:00Z")
+    visit(page, service.web_url + "/llm?from=2020-01-01T00:00:00Z&to=2100-01-01T00:00:00Z")
     runs = [run for job in truth for run in job["attempts"]]
     silent = sum(run["llm_empty"] is True and run["outcome"] == "succeeded" for run in runs)
     assert number(figure(page, "Empty, but passed")) == silent
@@ -226,7 +226,7 @@ def test_an_alert_is_silenced_from_its_notice(page, incident):
 
 def test_an_empty_server_shows_how_to_connect_and_notices_the_first_job(service, page):
     for path in reversed(PAGES):
-        visit(service, page.web_url + path)
+        visit(page, service.web_url + path)
     expect(page.locator("main")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={service.otlp_url}")
     service.export(job_spans("mail", "Welcome"), "application/json")
     expect(panel(page, "By queue").get_by_role("link", name="mail")).to_be_visible()
@@ -235,7 +235,7 @@ def test_an_empty_server_shows_how_to_connect_and_notices_the_first_job(service,
 def test_the_address_keeps_the_filters_and_the_range(service, page):
     service.export(job_spans("mail", "Welcome"), "application/json")
     service.export(job_spans("beta", "Welcome", environment="staging"), "application/json")
-    visit(service, page.web_url)
+    visit(page, service.web_url)
     page.get_by_label("Environment").select_option("staging")
     page.get_by_label("Time range").select_option("24h")
     page.get_by_role("link", name="Jobs", exact=True).click()
@@ -272,7 +272,7 @@ def test_markup_and_formulas_in_spans_stay_text(service, page, refusals):
     queue, name, error = "=1+1 <b>a/b?c#d</b>", "<i>Name</i> &amp; 100%", "<u>broke</u>"
     service.export(job_spans(queue, name, error=error), "application/json")
     service.export(job_spans("<s>other</s>", name, job_id="job-2"), "application/json")
-    visit(service, page.web_url)
+    visit(page, service.web_url)
     expect(page.locator(".legend").first).to_contain_text(queue)
     page.get_by_role("link", name=queue).first.click()
     expect(page.locator("h1")).to_have_text(queue)
