@@ -54,6 +54,10 @@ impl Alerts {
 
     /// Returns the webhook's name.
     async fn deliver(&self, number: u64, envelope: Arc<Envelope>, webhook: WebhookConfig) -> String {
+        if !self.with_book(|book, ledger| ledger.may_send(book)).await {
+            tokio::time::sleep(POLL).await;
+            return webhook.name;
+        }
         let result = self.send(&envelope, &webhook).await;
         self.0.meters.count_try(&webhook.name, result.is_ok());
         let pause = if matches!(webhook.format, Format::Slack | Format::Discord) { CHAT_PAUSE } else { Duration::ZERO };

@@ -21,15 +21,22 @@ const CACHE_BYTES: usize = 4 << 20;
 
 type Numbered = TableDefinition<'static, u64, &'static str>;
 
+/// In the data directory.
+pub const FILE: &str = "alerts.redb";
+
+/// Copies the file after each save to where a successor would find it, and fails if there already is one.
+pub type Keeper = Box<dyn Fn(&Path) -> Result<()> + Send>;
+
 pub struct Ledger {
     path: PathBuf,
+    keeper: Option<Keeper>,
     /// None after a failed write, from which only a fresh open recovers.
     database: Option<Database>,
 }
 
 impl Ledger {
-    pub fn open(data_dir: &Path) -> Result<(Self, Book)> {
-        let mut ledger = Self { path: data_dir.join("alerts.redb"), database: None };
+    pub fn open(data_dir: &Path, keeper: Option<Keeper>) -> Result<(Self, Book)> {
+        let mut ledger = Self { path: data_dir.join(FILE), keeper, database: None };
         let book = ledger.transact(load).with_context(|| {
             let path = ledger.path.display();
             format!("cannot read {path}; moving it away loses only the alerts' states, history, silences and outbox")
@@ -46,7 +53,13 @@ impl Ledger {
             mirror(transaction, OUTBOX, &book.outbox.waiting)?;
             mirror(transaction, HISTORY, &book.history)
         });
-        saved.with_context(|| format!("cannot write {}", self.path.display()))
+        saved.with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.keeper.as_ref().map_or(Ok(()), |keep| keep(&self.path))
+    }
+
+    /// With a keeper, only a save shows that a successor knows of the messages, and is not sending them already.
+    pub fn may_send(&mut self, book: &Book) -> bool {
+        self.keeper.is_none() || self.save(book).is_ok()
     }
 
     fn transact<T>(&mut self, work: impl FnOnce(&WriteTransaction) -> Result<T>) -> Result<T> {

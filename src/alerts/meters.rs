@@ -8,6 +8,8 @@ use prometheus_client::registry::Registry;
 
 use super::book::{Book, Evaluation};
 
+/// Clones share their figures.
+#[derive(Clone)]
 pub struct Meters {
     firing: Gauge,
     waiting: Gauge,
@@ -37,13 +39,18 @@ impl Meters {
         registry.register("webhook_tries", "Tries to deliver a message, by how they ended", self.tries.clone());
     }
 
-    pub fn show(&self, book: &Book) {
+    /// For when another process takes the alerts over.
+    pub fn clear(&self) {
+        self.show(&Book::default());
+    }
+
+    pub(super) fn show(&self, book: &Book) {
         self.firing.set(book.active.0.values().filter(|alert| alert.is_firing()).count() as i64);
         self.failing_rules.set(book.checks.values().filter(|check| check.error.is_some()).count() as i64);
         self.waiting.set(book.outbox.waiting.len() as i64);
     }
 
-    pub fn count_evaluation(&self, evaluation: &Evaluation) {
+    pub(super) fn count_evaluation(&self, evaluation: &Evaluation) {
         self.seconds.observe(evaluation.took.as_secs_f64());
     }
 

@@ -31,6 +31,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::arrow::array::RecordBatch;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -42,6 +43,8 @@ pub use api::router;
 pub use backtest::{Backtest, BacktestRequest};
 pub use delivery::TestResult;
 pub use evaluate::check_queries;
+pub use ledger::{FILE as LEDGER_FILE, Keeper};
+pub use meters::Meters;
 pub use outbox::{Delivery, DeliveryState};
 pub use overview::{Deliveries, RuleOverview, RuleState};
 pub use silences::Silence;
@@ -54,7 +57,6 @@ use crate::tables::AlertsBuilder;
 use crate::time::Timestamp;
 use book::Book;
 use ledger::Ledger;
-use meters::Meters;
 use schedule::Lane;
 use sender::Sender;
 
@@ -77,6 +79,13 @@ struct Shared {
     meters: Meters,
 }
 
+/// What outlasts one [`Alerts`], where several processes take turns at them.
+#[derive(Default)]
+pub struct Succession {
+    pub keeper: Option<Keeper>,
+    pub meters: Meters,
+}
+
 impl Alerts {
     /// Takes up where the last process left off, and adds the `alerts` table to `queries`.
     pub fn open(
@@ -87,7 +96,19 @@ impl Alerts {
         web: SocketAddr,
         now: Timestamp,
     ) -> anyhow::Result<Self> {
-        let (ledger, mut book) = Ledger::open(data_dir)?;
+        Self::open_with(data_dir, Succession::default(), config, queries, health, web, now)
+    }
+
+    pub fn open_with(
+        data_dir: &Path,
+        Succession { keeper, meters }: Succession,
+        config: LiveConfig,
+        queries: Queries,
+        health: Health,
+        web: SocketAddr,
+        now: Timestamp,
+    ) -> anyhow::Result<Self> {
+        let (ledger, mut book) = Ledger::open(data_dir, keeper)?;
         book.awake(Time::from_timestamp_nanos(now.0), Duration::ZERO);
         book.outbox.retry_now();
         let book = Arc::new(Mutex::new((book, ledger)));
@@ -107,7 +128,7 @@ impl Alerts {
             own_url: format!("{scheme}://{host}"),
             sender: Sender::new()?,
             has_mail: Notify::new(),
-            meters: Meters::default(),
+            meters,
         })))
     }
 
@@ -126,6 +147,11 @@ impl Alerts {
         let mut alerts: Vec<_> = self.read(|book| book.active.0.values().cloned().collect()).await;
         alerts.sort_by_key(|alert| std::cmp::Reverse((alert.is_firing(), alert.severity, alert.started_at)));
         alerts
+    }
+
+    /// The `alerts` table.
+    pub async fn table(&self) -> RecordBatch {
+        self.read(Book::history_table).await
     }
 
     /// The latest firings and resolutions that `is_wanted` accepts, newest first.

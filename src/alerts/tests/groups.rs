@@ -93,7 +93,7 @@ fn a_silence_needs_a_known_rule_and_an_end() {
 #[test]
 fn a_book_read_back_has_its_messages_and_tells_nothing_twice() {
     let dir = tempfile::tempdir().unwrap();
-    let (mut ledger, _) = Ledger::open(dir.path()).unwrap();
+    let (mut ledger, _) = Ledger::open(dir.path(), None).unwrap();
     let mut bench = bench();
     bench.see(0, breaches(["ai"]));
     ledger.save(&bench.book).unwrap();
@@ -103,7 +103,7 @@ fn a_book_read_back_has_its_messages_and_tells_nothing_twice() {
     let id = bench.book.outbox.waiting[&2].id.clone();
     drop(ledger);
 
-    bench.book = Ledger::open(dir.path()).unwrap().1;
+    bench.book = Ledger::open(dir.path(), None).unwrap().1;
     assert_eq!(bench.book.outbox.due("hook", at(20)).unwrap().1.id, id);
     assert_eq!(bench.titles(20, breaches(["ai", "bulk"])), ["[2 firing] Mine"]);
     assert_eq!(bench.titles(30, json!([])), ["[2 resolved] Mine"]);
