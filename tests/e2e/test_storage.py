@@ -1,20 +1,14 @@
 """The Parquet files as other programs read them, and a real S3 server."""
 
 import json
-import os
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 
 import duckdb
 import pandas
-import pyarrow.fs
-import pyarrow.parquet
 import pytest
-from harness import Program, Service, binary, eventually, free_port, http
-
-KEY_ID, SECRET = "queuelens", "a-secret-for-tests"
-BUCKET = "history"
+from harness import Service, binary, eventually, http
+from seaweed import BUCKET, SECRET, SeaweedFs
 
 # A stop finishes a file of a megabyte, which is then read from the bucket.
 MINUTES_FOR_A_MEGABYTE = 8
@@ -22,58 +16,9 @@ MINUTES_FOR_A_MEGABYTE = 8
 DIGEST = "SELECT count(*) AS spans, count(DISTINCT span_id) AS ids, sum(length(attributes)) AS text FROM spans"
 
 
-class SeaweedFs(Program):
-    def __init__(self, directory: Path) -> None:
-        (directory / "volumes").mkdir(parents=True)
-        credentials = [{"accessKey": KEY_ID, "secretKey": SECRET}]
-        identity = {"name": "test", "credentials": credentials, "actions": ["Admin", "Read", "Write", "List"]}
-        (directory / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        ports = {
-            f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-        }
-        options = ports | {
-            "dir": directory / "volumes",
-            "ip": "127.0.0.1",
-            "s3.config": directory / "s3.json",
-            "s3.port.iceberg": 0,
-            "master.volumeSizeLimitMB": 64,
-            "master.telemetry": "false",
-            "volume.max": 40,
-        }
-        command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-        super().__init__(command, directory / "weed.log", port=ports["s3.port"])
-        self.endpoint = f"http://127.0.0.1:{self.port}"
-        self.files = pyarrow.fs.S3FileSystem(
-            endpoint_override=self.endpoint,
-            access_key=KEY_ID,
-            secret_key=SECRET,
-            region="us-east-1",
-            allow_bucket_creation=True,
-        )
-
-    def config(self, prefix: str, secret: str = SECRET) -> str:
-        return f"""
-            [storage]
-            url = "s3://{BUCKET}/{prefix}"
-            publish_interval = "1s"
-            [storage.s3]
-            endpoint = "{self.endpoint}"
-            access_key_id = "{KEY_ID}"
-            secret_access_key = "{secret}"
-        """
-
-    def span_ids(self, prefix: str) -> list[str]:
-        table = pyarrow.parquet.read_table(
-            f"{BUCKET}/{prefix}/tables/spans", filesystem=self.files, columns=["span_id"]
-        )
-        return sorted(table["span_id"].to_pylist())
-
-
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SeaweedFs]:
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     with SeaweedFs(tmp_path_factory.mktemp("s3")) as server:
-        eventually(lambda: server.files.create_dir(BUCKET) or True)
         yield server
 
 
