@@ -6,6 +6,8 @@
 pub mod access;
 pub mod alerts;
 pub mod cli;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod config;
 pub mod dashboard;
 pub mod dialects;

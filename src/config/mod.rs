@@ -2,6 +2,7 @@
 
 pub mod alerts;
 pub mod attributes;
+pub mod cluster;
 pub mod forward;
 mod load;
 mod overrides;
@@ -37,6 +38,7 @@ const RESTART_KEYS: &[&str] = &[
     "storage",
     "postgres",
     "forward",
+    "cluster",
     "query.memory_limit",
     "query.spill_dir",
     "query.spill_limit",
@@ -56,6 +58,7 @@ pub struct Config {
     pub webhooks: Vec<alerts::WebhookConfig>,
     pub forward: Vec<forward::ForwardConfig>,
     pub storage: storage::StorageConfig,
+    pub cluster: Option<cluster::ClusterConfig>,
     pub query: query::QueryConfig,
     pub postgres: Option<query::PostgresConfig>,
     pub server: server::ServerConfig,
@@ -86,7 +89,18 @@ impl Config {
         alerts::check(self)?;
         self.auth.validate()?;
         self.storage.validate()?;
+        self.cluster.iter().try_for_each(|cluster| cluster.validate(self))?;
         forward::validate(&self.forward)?;
+        Ok(())
+    }
+
+    /// For whatever takes the data directory to hold the tables.
+    pub fn check_single_machine(&self) -> anyhow::Result<()> {
+        let why = match cfg!(feature = "cluster") {
+            true => "a node's data directory is only a cache; go through a running node, with --url",
+            false => "this queuelens was built without it; build it with `--features cluster`",
+        };
+        anyhow::ensure!(self.cluster.is_none(), "the config has [cluster], and {why}");
         Ok(())
     }
 

@@ -175,7 +175,10 @@ impl Setup {
             let outcome = catch_unwind(turn).unwrap_or_else(|_| Err(anyhow!("a fault in queuelens stopped the join")));
             pause = POLL;
             if let Err(error) = &outcome {
-                self.health.report(COMPONENT, error);
+                // Whoever asked for the stop gets the error, and knows whether it was to be expected.
+                if stop.is_none() {
+                    self.health.report(COMPONENT, error);
+                }
                 readers
                     .into_iter()
                     .for_each(|reader| _ = reader.send(Err(anyhow!("the tables are behind: {error:#}"))));

@@ -22,7 +22,7 @@ use anyhow::Context;
 use tokio::sync::{mpsc, oneshot};
 
 pub use data_dir::{DataDir, InUse};
-pub use record::{Entry, Position, Record, Source};
+pub use record::{Entry, Position, Record, Sink, Source};
 
 use crate::health::Health;
 use damage::Damage;
@@ -80,6 +80,17 @@ impl Log {
     /// Reports damage for as long as its copies have not been removed.
     pub fn review_damage(&self) {
         self.damage.review();
+    }
+}
+
+#[async_trait::async_trait]
+impl Sink for Log {
+    async fn append(&self, entry: Entry) -> anyhow::Result<()> {
+        Ok(Log::append(self, entry).await.map(drop)?)
+    }
+
+    fn backlog(&self) -> u64 {
+        Log::backlog(self)
     }
 }
 

@@ -29,6 +29,16 @@ pub enum Entry {
     Configured(String),
 }
 
+/// The writing side of a log, as a receiver sees it.
+#[async_trait::async_trait]
+pub trait Sink: Send + Sync {
+    /// Returns once the entry is durable.
+    async fn append(&self, entry: Entry) -> anyhow::Result<()>;
+
+    /// The bytes that senders should wait for the reader to work off.
+    fn backlog(&self) -> u64;
+}
+
 /// The reading side of a log.
 pub trait Source: Send + Sync {
     /// The end of what is durable.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::Refusal;
 use crate::config::server::LimitsConfig;
 use crate::health::{Health, REFUSING_SPANS};
-use crate::log::{self, Log};
+use crate::log::{self, Sink};
 
 /// How long a sender is held back before it is told to retry. PHP workers run no job meanwhile.
 const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ const SMALL_REQUESTS_RESERVE: usize = 32 << 20;
 const DEFAULT_MIN_FREE_DISK: u64 = 256 << 20;
 
 pub struct Capacity {
-    log: Arc<Log>,
+    log: Arc<dyn Sink>,
     data_dir: PathBuf,
     limits: LimitsConfig,
     health: Health,
@@ -31,7 +31,7 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn new(log: Arc<Log>, data_dir: PathBuf, limits: LimitsConfig, health: Health) -> Self {
+    pub fn new(log: Arc<dyn Sink>, data_dir: PathBuf, limits: LimitsConfig, health: Health) -> Self {
         let capacity = Self { log, data_dir, limits, health, in_flight: 0.into(), disk_is_full: false.into() };
         capacity.review_disk();
         capacity

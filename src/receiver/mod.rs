@@ -23,7 +23,7 @@ pub use capacity::Capacity;
 use crate::access::{Denied, Gate};
 use crate::config::server::LimitsConfig;
 use crate::config::{Config, LiveConfig};
-use crate::log::{Entry, Log};
+use crate::log::{Entry, Sink};
 use crate::otlp::validate::{self, Malformed, Refused, Validated};
 use crate::otlp::{json, rewrite};
 use crate::time::Timestamp;
@@ -70,7 +70,7 @@ struct Sender {
 }
 
 pub struct Receiver {
-    log: Arc<Log>,
+    log: Arc<dyn Sink>,
     capacity: Arc<Capacity>,
     config: LiveConfig,
     limits: LimitsConfig,
@@ -79,7 +79,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    pub fn new(log: Arc<Log>, capacity: Arc<Capacity>, config: LiveConfig) -> Self {
+    pub fn new(log: Arc<dyn Sink>, capacity: Arc<Capacity>, config: LiveConfig) -> Self {
         let limits = config.borrow().limits.clone();
         Self { log, capacity, limits, gate: Gate::new(config.clone()), config, counts: Counts::default() }
     }

@@ -1,5 +1,6 @@
 //! The running service: starts every part, connects them, and stops them in order.
 
+mod core;
 mod listen;
 mod pipeline;
 mod upkeep;
@@ -10,23 +11,23 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+pub use self::core::Core;
+pub use listen::bind;
 pub use pipeline::Pipeline;
 
 use crate::access::{Gate, Tls};
-use crate::alerts::{self, Alerts};
 use crate::config::LiveConfig;
 use crate::config::server::ServerConfig;
 use crate::health::Health;
-use crate::query::Queries;
 use crate::receiver::{Capacity, Receiver};
-use crate::time::Timestamp;
 use crate::{dashboard, doctor, metrics, postgres, web};
-use listen::{Ports, bind};
+use listen::Ports;
 use upkeep::Upkeep;
 
 /// How long requests under way get to finish once the server is told to stop.
@@ -44,7 +45,7 @@ pub struct Addresses {
 
 pub struct Server {
     pub addresses: Addresses,
-    pipeline: Pipeline,
+    stop: BoxFuture<'static, Result<()>>,
     stopping: CancellationToken,
     /// These end by themselves after `stopping`.
     draining: JoinSet<()>,
@@ -74,30 +75,14 @@ impl Server {
             tls: tls.is_some(),
         };
 
-        let pipeline = Pipeline::start(&place.data_dir, &config, &health).await?;
-        let (log, runner) = (pipeline.log.clone(), pipeline.runner.clone());
-        let capacity =
-            Arc::new(Capacity::new(log.clone(), place.data_dir.clone(), config.limits.clone(), health.clone()));
-        let receiver = Arc::new(Receiver::new(log.clone(), capacity.clone(), live.clone()));
-        let synced_store = move || {
-            let runner = runner.clone();
-            async move { runner.sync().await }.boxed()
-        };
-        let queries = Queries::new(synced_store, live.clone())?;
-        let alerts = Alerts::open(
-            &place.data_dir,
-            live.clone(),
-            queries.clone(),
-            health.clone(),
-            addresses.web,
-            Timestamp::now(),
-        )?;
-
         let mut registry = metrics::registry();
-        pipeline.register_metrics(&mut registry);
+        let Core { sink, queries, alert_routes, stop } =
+            Core::start(&place.data_dir, live.clone(), health.clone(), addresses.web, &mut registry).await?;
+        let capacity =
+            Arc::new(Capacity::new(sink.clone(), place.data_dir.clone(), config.limits.clone(), health.clone()));
+        let receiver = Arc::new(Receiver::new(sink, capacity.clone(), live.clone()));
         receiver.register_metrics(&mut registry);
         queries.register_metrics(&mut registry);
-        alerts.register_metrics(&mut registry);
 
         let (stopping, mut draining, mut background) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
         let ports = Ports::new(config.limits.clone(), tls.as_ref(), stopping.clone())?;
@@ -105,14 +90,13 @@ impl Server {
             let tls = tls.as_ref().map(|tls| tls.acceptor(&[b"postgresql"])).transpose()?;
             background.spawn(postgres::serve(listener, section, tls, &queries));
         }
-        draining.spawn(alerts.clone().run(stopping.clone()));
-        let upkeep = Upkeep { log, capacity: capacity.clone(), tls, config: live.clone(), health: health.clone() };
-        background.spawn(upkeep.task(config.policy_text().to_owned(), &mut registry));
+        let upkeep = Upkeep { capacity: capacity.clone(), tls, health: health.clone() };
+        background.spawn(upkeep.task(&mut registry));
 
         let guarded = web::api::router(queries.clone())
             .merge(doctor::router(queries.clone()))
             .merge(dashboard::router(queries.clone()))
-            .merge(alerts::router(alerts))
+            .merge(alert_routes)
             .merge(web::import_router(receiver.clone()))
             .merge(metrics::router(registry));
         let site = web::Site { gate, addresses, allowed_hosts: place.allowed_hosts, health, capacity };
@@ -127,7 +111,7 @@ impl Server {
                 &ingest.handle,
             );
         }
-        Ok(Self { addresses, pipeline, stopping, draining, background, _ingest: ingest })
+        Ok(Self { addresses, stop, stopping, draining, background, _ingest: ingest })
     }
 
     /// Answers the requests under way, and then stores all that was acknowledged.
@@ -135,7 +119,7 @@ impl Server {
         self.stopping.cancel();
         _ = tokio::time::timeout(DRAIN, self.draining.join_all()).await;
         self.background.shutdown().await;
-        self.pipeline.stop().await
+        self.stop.await
     }
 }
 

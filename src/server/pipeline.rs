@@ -22,6 +22,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// Returns once spans may be appended. The engine may still be replaying earlier ones.
     pub async fn start(data_dir: &Path, config: &Config, health: &Health) -> Result<Self> {
+        config.check_single_machine()?;
         let lock = DataDir::open(data_dir)?;
         let log = Log::open(data_dir, health.clone())?;
         let spool = Spool::open(data_dir)?;

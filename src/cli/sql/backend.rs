@@ -32,6 +32,7 @@ impl Backend {
     pub async fn open(directory: &Path, config: Option<&Path>) -> Result<Self> {
         ensure!(directory.join("format").is_file(), "{} is not a queuelens data directory", directory.display());
         let (directory, config) = (directory.to_owned(), Config::load(config)?);
+        config.check_single_machine()?;
         tokio::task::spawn_blocking(move || {
             let lock = DataDir::open(&directory)?;
             Ok(Self::Directory { queries: Queries::over(replay(&directory, &config)?, config)?, _lock: lock })
