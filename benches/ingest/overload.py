@@ -65,7 +65,7 @@ def post(server: Queuelens, body: bytes, encoding: str = "identity") -> int:
 
 
 def flood(server: Queuelens, bench: Bench) -> Counter[int]:
-    """Senders that never back off, so that many times the capacity is offered."""
+    """Senders that never back off, so that more is offered than can be taken."""
     template, end = jobs(), time.monotonic() + bench.scaled(20)
 
     def keep_sending(sender: int) -> Counter[int]:
