@@ -22,7 +22,7 @@ def paced(server: Server, seconds: int) -> Row:
 
 def published_bytes(server: Queuelens) -> int:
     """It changes with each compaction."""
-    return sum(file.stat().st_size for file in (server.data_dir / "tables" / "spans").glob("*.parquet"))
+    return sum(file.stat().st_size for file in (server.data_dir / "tables" / "spans").rglob("*.parquet"))
 
 
 def show(case: str, report: Row, limit_ms: float | None = None) -> None:
