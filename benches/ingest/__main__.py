@@ -12,6 +12,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "throughput": throughput.run,
     "latency": latency.run,
     "memory": memory.run,
+    "hold": memory.hold,
     "scaling": scaling.run,
     "restart": restart.run,
     "overload": overload.run,

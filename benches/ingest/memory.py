@@ -48,6 +48,25 @@ def run(bench: Bench) -> None:
         print_row(case, f"{ours:.0f}", f"A quarter of the Collector's {theirs:.0f} MB {verdict(ours <= theirs / 4)}")
 
 
+def hold(bench: Bench) -> None:
+    """Both get an hour of jobs that no worker picks up and, once the shorter hold has let those go, a minute more."""
+    print_header("Holding undecided spans", "`hold`", "Held on disk, MB", "Resident MB", "Peak MB")
+    with (
+        Queuelens(bench, more_config='[sampling]\nhold = "1h"') as hour,
+        Queuelens(bench, more_config='[sampling]\nhold = "1m"') as minute,
+    ):
+        for seed, duration, pause_s in [(1, "1h", 80), (2, "1m", 2 * CHECKPOINT_S)]:
+            for server in (hour, minute):
+                traffic = ("--seed", seed, "--stalled", "--rate", bench.scaled(20), "--duration", duration)
+                simulate_to(server.http_address, *traffic)
+            time.sleep(pause_s)
+        for name, server in [("1h", hour), ("1m", minute)]:
+            held_mb = server.metrics()["queuelens_held_bytes"] / 1e6
+            print_row(name, f"{held_mb:.1f}", f"{resident_mb(server):.0f}", f"{peak_mb(server):.0f}")
+        growth = max(resident_mb(hour) / resident_mb(minute), peak_mb(hour) / peak_mb(minute)) - 1
+        print(f"\nAn hour takes at most {growth:+.0%} memory. Within 20%: {verdict(growth <= 0.2)}.")
+
+
 def soak(bench: Bench) -> None:
     """Jobs stay open for 10 minutes, so memory is judged from the third period on."""
     seconds = bench.scaled(1800)
