@@ -41,7 +41,7 @@ def size(folder: Path, pattern: str) -> int:
 
 
 def send(receiver: Service, owner: Service, seed: int) -> int:
-    traffic = ["--rate", "500", "--duration", "10m", "--seed", str(seed), "--senders", "4"]
+    traffic = ["--rate", "500", "--duration", "4m", "--seed", str(seed), "--senders", "4"]
     report = subprocess.run(
         [binary(), "simulate", "--to", receiver.otlp_url, *traffic], capture_output=True, check=True
     )

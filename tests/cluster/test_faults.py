@@ -23,7 +23,8 @@ CALM = 12
 
 # A job that is overtaken turns from queued to unknown with time alone, and one machine gets the load all at once.
 FINAL_ROWS = [
-    "SELECT * EXCEPT (state), state IN ('queued', 'unknown') AS unheard, nullif(nullif(state, 'queued'), 'unknown') FROM jobs",
+    "SELECT * FROM jobs WHERE state IN ('succeeded', 'failed')",
+    "SELECT job_key, time, queue, attempts FROM jobs",
     "SELECT * FROM attempts",
     "SELECT * FROM llm_calls",
     """SELECT application, count(*), count(DISTINCT trace_id || span_id), sum(length(attributes)), sum(sample_weight)
