@@ -67,7 +67,8 @@ fn every_route_is_in_the_openapi_description() {
         let code = std::fs::read_to_string(place).unwrap_or_default();
         let paths =
             code.split(".route(").skip(1).filter_map(|call| call.trim_start().strip_prefix('"')?.split('"').next());
-        routes.extend(paths.filter(|path| !path.starts_with("/assets/")).map(str::to_owned));
+        // A catch-all serves files, or relays to routes that are described.
+        routes.extend(paths.filter(|path| !path.contains("{*") && !path.starts_with("/assets/")).map(str::to_owned));
     }
     assert!(routes.contains(&"/api/sql".to_owned()));
     routes.retain(|route| description["paths"].get(route).is_none());
