@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use queuelens::log::Entry;
-use queuelens::simulator::{Effect, Fault, JobClass, QueueModel, Scenario, Simulator};
+use queuelens::simulator::{Effect, Fault, JobClass, QueueModel, Scenario, Simulator, demo};
 use serde_json::json;
 
 use super::watch::{Watch, minutes};
@@ -25,12 +25,12 @@ LlmSpendOverBudget = { every = '1h', threshold = 100 }
 ";
 
 /// Retries, releases, delays, rare failures and hour-long jobs, at six jobs a minute, and a fifth of that at night.
-fn assert_quiet_for(hours: u64) {
+fn assert_quiet_for(hours: u64, config: &str) {
     let mut scenario = Scenario::healthy(7, Duration::from_hours(hours)).with_rate(0.1);
     for night in (0..hours).step_by(24).map(|day| Duration::from_hours(day + 3)) {
         scenario = scenario.with_incident(night..night + Duration::from_hours(8), "*", Effect::Surge(0.2));
     }
-    let mut watch = Watch::new(&format!("{}{ONCE_PER_WINDOW}", queuelens::simulator::demo::CONFIG), scenario);
+    let mut watch = Watch::new(&format!("{config}{ONCE_PER_WINDOW}"), scenario);
     watch.run_until(Duration::from_hours(hours));
     watch.assert_fired_and_recovered([]);
     let jobs = watch.rig.sql("SELECT count(*) AS jobs FROM jobs")[0]["jobs"].as_u64().unwrap();
@@ -40,13 +40,24 @@ fn assert_quiet_for(hours: u64) {
 
 #[test]
 fn a_healthy_evening_and_night_give_no_alert() {
-    assert_quiet_for(5);
+    assert_quiet_for(5, demo::CONFIG);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn a_healthy_week_gives_no_alert() {
-    assert_quiet_for(7 * 24);
+    assert_quiet_for(7 * 24, demo::CONFIG);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_healthy_week_gives_no_alert_when_no_job_is_sampled() {
+    let mut config: toml::Table = demo::CONFIG.parse().unwrap();
+    for name in ["high", "default", "ai", "bulk"] {
+        let queue = config["queues"].as_table_mut().unwrap().entry(name).or_insert(toml::Table::new().into());
+        queue.as_table_mut().unwrap().insert("sample".into(), 0.0.into());
+    }
+    assert_quiet_for(7 * 24, &config.to_string());
 }
 
 #[test]
