@@ -20,7 +20,8 @@ CONFIG = tokens([*FOLDERS, "large"]) + '[queues.high]\nsample = 0.3\nexamples = 
 
 QUERIES = [
     "SELECT count(*) FROM spans",
-    "SELECT application, environment, count(*), sum(exec_ms), max(time) FROM attempts GROUP BY 1, 2",
+    # In whole nanoseconds: their sum in milliseconds can fall just where rounding tells two orders of adding apart.
+    "SELECT application, environment, count(*), sum(round(exec_ms * 1e6)::bigint), max(time) FROM attempts GROUP BY 1, 2",
     "SELECT queue, quantile(sketch(exec_ms), 0.5), count(DISTINCT job_key) FROM attempts WHERE application <> 'large' GROUP BY 1",
     "SELECT j.state, a.outcome, count(*) FROM jobs j JOIN attempts a USING (job_key) GROUP BY 1, 2",
     "SELECT count(*), count(c.job_key) FROM jobs j LEFT JOIN llm_calls c USING (job_key)",
