@@ -1,7 +1,6 @@
 """A server over a simulated history, and a stopwatch."""
 
 import json
-import os
 import statistics
 import subprocess
 import time
@@ -11,7 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
-from harness import REPO, Service
+from harness import Service
+from ingest.clock import clock
 
 T = TypeVar("T")
 
@@ -36,13 +36,8 @@ def fill(directory: Path, config: str, jobs: float, *options: str) -> History:
     service = Service(directory, config)
     report = directory / "fill.json"
     if not report.exists():
-        with_cargo = ["cargo", "bench", "--quiet", "--bench", "fill", "--"]
-        command = [os.environ["FILL_BIN"]] if "FILL_BIN" in os.environ else with_cargo
-        report.write_bytes(
-            subprocess.check_output(
-                [*command, service.data_dir, f"--jobs={jobs * DISPATCHED_BY_REQUESTS}", *options], cwd=REPO
-            )
-        )
+        amount = f"--jobs={jobs * DISPATCHED_BY_REQUESTS}"
+        report.write_bytes(subprocess.check_output([clock(), "fill", service.data_dir, amount, *options]))
     filled = json.loads(report.read_text())
     return History(service, filled["jobs"], datetime.fromisoformat(filled["end"]))
 

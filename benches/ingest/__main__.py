@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import features, latency, memory, overload, restart, sampler, scaling, settling, throughput
+from . import features, latency, memory, overload, restart, sampler, scaling, throughput
 from .bench import Bench
 
 PARTS: dict[str, Callable[[Bench], None]] = {
@@ -21,7 +21,6 @@ PARTS: dict[str, Callable[[Bench], None]] = {
 IN_REAL_TIME: dict[str, Callable[[Bench], None]] = {
     "soak": memory.soak,
     "sampler": sampler.run,
-    "settling": settling.run,
 }
 
 
@@ -31,7 +30,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help=f"default: {' '.join(PARTS)}. In real time, 11 to 30 minutes each: {' '.join(IN_REAL_TIME)}",
+        help=f"default: {' '.join(PARTS)}. In real time, 23 to 30 minutes each: {' '.join(IN_REAL_TIME)}",
     )
     parser.add_argument("--row", action="append", choices=throughput.ROWS, help="only this row of throughput")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")

@@ -1,4 +1,4 @@
-"""Spans per second of the server's CPU time, from its being ready to its exit."""
+"""Spans per second of the server's CPU time, from its being ready until all its deferred work is done."""
 
 import functools
 import shutil
@@ -9,6 +9,7 @@ from statistics import median
 from . import corpus
 from .bench import Bench, print_header, print_row, verdict
 from .clients import Transport
+from .clock import cpu_seconds_to_settle
 from .corpus import Corpus
 from .servers import KEEP_ALL, SAMPLED, Collector, Queuelens, Rates, Rotel, Server, cpu_seconds, stop_for_cpu_seconds
 
@@ -60,6 +61,8 @@ def cpu_seconds_for(server: Server, load: Callable[[Server], object], jobs: int 
         at_ready = cpu_seconds(server)
         load(server)
         spent = stop_for_cpu_seconds(server) - at_ready
+    if isinstance(server, Queuelens):
+        spent += cpu_seconds_to_settle(server.data_dir)
     if isinstance(server, Queuelens) and jobs is not None:
         server.command = server.command[server.command.index("serve") - 1 :]
         with server:

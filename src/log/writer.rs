@@ -18,6 +18,9 @@ const SEGMENT_BYTES: u64 = 32 << 20;
 /// Only whole segments are removed, and thin traffic must not keep its spans on disk past their retention.
 const SEGMENT_AGE: Duration = Duration::from_secs(300);
 const GROUP_RECORDS: usize = 512;
+/// While senders overlap, syncs start at least this far apart. On a fast disk each would otherwise carry two or three
+/// requests, and cost more than all else that is done with them. A lone sender never waits.
+const SHARED_SYNC_EVERY: Duration = Duration::from_millis(1);
 
 pub struct Pending {
     pub entry: Entry,
@@ -67,6 +70,7 @@ impl Writer {
     pub fn run(mut self, mut queue: mpsc::UnboundedReceiver<Pending>) {
         let mut group = Vec::new();
         while queue.blocking_recv_many(&mut group, GROUP_RECORDS) > 0 {
+            let (started, is_shared) = (Instant::now(), group.len() > 1);
             let result = self.commit(&group).map_err(|error| AppendError(error.to_string().into()));
             match &result {
                 Ok(_) => self.health.clear(COMPONENT),
@@ -75,6 +79,9 @@ impl Writer {
             for (index, pending) in group.drain(..).enumerate() {
                 // A sender that has hung up will send again.
                 let _ = pending.done.send(result.as_ref().map(|ends| ends[index]).map_err(Clone::clone));
+            }
+            if is_shared {
+                std::thread::sleep(SHARED_SYNC_EVERY.saturating_sub(started.elapsed()));
             }
         }
     }

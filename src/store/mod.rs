@@ -148,7 +148,7 @@ impl Store {
         let save = |table| {
             let chunks = || memory.iter().filter(|chunk| chunk.table == table);
             let settled = chunks().map(|chunk| chunk.settled_by(manifest.now)).sum::<chunk::Volume>();
-            let mut router = Router::new(&self.media, table, &manifest, parquet::is_worth_a_group(settled));
+            let mut router = Router::new(&self.media, table, &manifest, parquet::is_worth_a_group(table, settled));
             chunks().try_for_each(|chunk| router.push(&chunk.batch))?;
             Ok((table, router.finish(manifest.now)?))
         };

@@ -13,6 +13,7 @@ pub use self::read::{FooterCache, FooterSlot, ParquetReader};
 pub use self::write::ParquetWriter;
 use super::chunk::Volume;
 use super::extent::Extent;
+use crate::tables::Table;
 
 const INDEX_KEY: &str = "queuelens";
 const FORMAT: u32 = 1;
@@ -27,8 +28,10 @@ pub const ZONE_ROWS: usize = 4096;
 const FULL_GROUP: Volume = Volume { rows: 65_536, bytes: 64 << 20 };
 
 /// Whether so many rows make a row group that compaction can copy as it is.
-pub fn is_worth_a_group(volume: Volume) -> bool {
-    volume.reaches(Volume { rows: FULL_GROUP.rows / 2, bytes: FULL_GROUP.bytes / 2 })
+pub fn is_worth_a_group(table: Table, volume: Volume) -> bool {
+    // Spans are final when they are written, so under load one checkpoint's go straight to Parquet.
+    let share = if table == Table::Spans { 8 } else { 2 };
+    volume.reaches(Volume { rows: FULL_GROUP.rows / share, bytes: FULL_GROUP.bytes / share })
 }
 
 /// Stored as postcard, in base64.

@@ -85,7 +85,7 @@ impl<'a> ParquetWriter<'a> {
         let footer = wait(ParquetReader::verify(self.media, source))?;
         let file = File::open(self.media.local_path(source)?)?;
         for (number, group) in footer.groups().iter().enumerate() {
-            if is_worth_a_group(group.volume) {
+            if is_worth_a_group(self.table, group.volume) {
                 self.copy_group(&file, footer.metadata.metadata(), number)?;
                 self.groups.push(group.clone());
                 continue;

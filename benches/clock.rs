@@ -1,7 +1,6 @@
-//! Fills a data directory with days of simulated traffic, through the engine on a virtual clock. The last request
-//! arrives about now. Prints the counts as JSON.
+//! Drives the engine on a virtual clock, for the benchmarks that cannot wait for days to pass.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -26,27 +25,47 @@ const CHECKPOINT: Duration = Duration::from_secs(3600);
 const NO_SPANS: &str = "[queues.'*']\nsample = 0\n[sampling]\nother = 0";
 
 #[derive(Parser)]
-struct Args {
+enum Command {
+    /// Fills a new data directory with simulated traffic that ends about now, and prints the counts as JSON
+    Fill(Fill),
+    /// Does all that a stopped server has deferred: ends each hold, and puts every row into Parquet
+    Settle { data_dir: PathBuf },
+}
+
+#[derive(clap::Args)]
+struct Fill {
     data_dir: PathBuf,
     #[arg(long)]
     jobs: f64,
     #[arg(long)]
     days: u32,
-    /// Ends by letting every job settle, so that all rows are in Parquet
+    /// Ends by letting every job settle
     #[arg(long)]
     settle: bool,
-    /// Passed by `cargo bench`
-    #[arg(long, hide = true)]
-    bench: bool,
 }
 
-struct Filler {
+struct Clock {
     engine: Engine,
+    _held: DataDir,
     now: Timestamp,
     next_checkpoint: Timestamp,
 }
 
-impl Filler {
+impl Clock {
+    fn start(data_dir: &Path, now: Timestamp) -> Result<Self> {
+        let _held = DataDir::open(data_dir)?;
+        let engine = Engine::open(data_dir, &Config::default(), Health::default())?;
+        let mut clock = Self { engine, _held, now, next_checkpoint: now + CHECKPOINT };
+        clock.apply(Entry::Started)?;
+        Ok(clock)
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.advance_to(self.now + 3 * DAY + CHECKPOINT)?;
+        self.engine.store().drain();
+        self.checkpoint()
+    }
+
     fn apply(&mut self, entry: Entry) -> Result<()> {
         self.engine.apply(Record { at: self.now, entry })
     }
@@ -75,39 +94,37 @@ impl Filler {
 }
 
 fn main() -> Result<()> {
-    let args = Args::parse();
+    match Command::parse() {
+        Command::Fill(args) => fill(&args),
+        Command::Settle { data_dir } => Clock::start(&data_dir, Timestamp::now())?.settle(),
+    }
+}
+
+fn fill(args: &Fill) -> Result<()> {
     let (duration, end) = (DAY * args.days, Timestamp::now());
     let scenario = Scenario { start: end - duration, packing: Packing::Batched, ..Scenario::troubled(1, duration) }
         .with_rate(args.jobs / duration.as_secs_f64());
-    let config = Config::default();
-    let mut spans_wanted_from = Some(end - config.storage.retention.spans.0);
+    let mut spans_wanted_from = Some(end - Config::default().storage.retention.spans.0);
 
     ensure!(!args.data_dir.exists(), "{} is already there", args.data_dir.display());
-    let _held = DataDir::open(&args.data_dir)?;
-    let engine = Engine::open(&args.data_dir, &config, Health::default())?;
-    let mut filler = Filler { engine, now: scenario.start, next_checkpoint: scenario.start };
-    filler.apply(Entry::Started)?;
-    filler.apply(Entry::Configured(NO_SPANS.to_owned()))?;
+    let mut clock = Clock::start(&args.data_dir, scenario.start)?;
+    clock.apply(Entry::Configured(NO_SPANS.to_owned()))?;
     let (mut jobs, mut spans) = (0, 0);
     for event in Simulator::new(scenario) {
         match event {
             Event::Job(_) => jobs += 1,
             Event::Request(request) if request.at > end && !args.settle => break,
             Event::Request(request) => {
-                filler.advance_to(request.at)?;
+                clock.advance_to(request.at)?;
                 if spans_wanted_from.take_if(|from| *from <= request.at).is_some() {
-                    filler.apply(Entry::Configured(String::new()))?;
+                    clock.apply(Entry::Configured(String::new()))?;
                 }
                 spans += request.spans;
-                filler.apply(Entry::Spans { application: "default".into(), imported: false, request: request.body })?;
+                clock.apply(Entry::Spans { application: "default".into(), imported: false, request: request.body })?;
             }
         }
     }
-    if args.settle {
-        filler.advance_to(filler.now + 3 * DAY + CHECKPOINT)?;
-        filler.engine.store().drain();
-    }
-    filler.checkpoint()?;
+    if args.settle { clock.settle() } else { clock.checkpoint() }?;
     println!("{}", serde_json::json!({ "jobs": jobs, "spans": spans, "end": end.to_string() }));
     Ok(())
 }
