@@ -97,10 +97,10 @@ impl Server {
             .merge(doctor::router(queries.clone()))
             .merge(dashboard::router(queries.clone()))
             .merge(alert_routes)
-            .merge(web::import_router(receiver.clone()))
             .merge(metrics::router(registry));
-        let site = web::Site { gate, addresses, allowed_hosts: place.allowed_hosts, health, capacity };
-        let router = site.router(guarded).merge(dashboard::pages());
+        let (allowed_hosts, request_time) = (place.allowed_hosts, config.limits.request_time.0);
+        let site = web::Site { gate, addresses, allowed_hosts, health, capacity, request_time };
+        let router = site.router(guarded, receiver.clone()).merge(dashboard::pages());
         draining.spawn(
             ports.clone().serve(web, move |request| router.clone().oneshot(request).map(|Ok(response)| response)),
         );

@@ -2,11 +2,16 @@
 
 use std::sync::Arc;
 
+use anyhow::anyhow;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use futures::{TryStreamExt, stream};
+use humantime::format_duration;
+use tokio::time::{Instant, timeout_at};
 
 use super::Site;
 use super::api::refuse;
@@ -61,4 +66,16 @@ pub async fn require_role(State(site): State<Arc<Site>>, mut request: Request, n
     let mut response = next.run(request).await;
     response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
     Ok(response)
+}
+
+/// Fails the reading of a body that has not come whole within `limits.request_time`.
+pub async fn limit_body_time(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let (patience, deadline) = (site.request_time, Instant::now() + site.request_time);
+    let chunks = move |body: Body| {
+        stream::try_unfold(body.into_data_stream(), move |mut body| async move {
+            let late = |_| anyhow!("it did not arrive within {} (limits.request_time)", format_duration(patience));
+            anyhow::Ok(timeout_at(deadline, body.try_next()).await.map_err(late)??.map(|chunk| (chunk, body)))
+        })
+    };
+    next.run(request.map(|body| Body::from_stream(chunks(body)))).await
 }

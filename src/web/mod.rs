@@ -6,6 +6,7 @@ mod probes;
 mod session;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
@@ -23,11 +24,12 @@ pub struct Site {
     pub allowed_hosts: Vec<String>,
     pub health: Health,
     pub capacity: Arc<Capacity>,
+    pub request_time: Duration,
 }
 
 impl Site {
     /// `guarded` are the routes that show or change data.
-    pub fn router(self, guarded: Router) -> Router {
+    pub fn router(self, guarded: Router, receiver: Arc<Receiver>) -> Router {
         let site = Arc::new(self);
         let session = Router::new().route("/api/session", get(session::describe)).with_state(site.clone());
         let open = Router::new()
@@ -36,12 +38,12 @@ impl Site {
             .route("/healthz", get(probes::health))
             .route("/readyz", get(probes::readiness))
             .with_state(site.clone());
-        (guarded.merge(session).route_layer(from_fn_with_state(site.clone(), guard::require_role)))
-            .merge(open)
+        let in_time = from_fn_with_state(site.clone(), guard::limit_body_time);
+        // The receiver has limits of its own.
+        let import = post(async move |request: Request| receiver.import(request).await);
+        (guarded.merge(session).route_layer(in_time.clone()).route("/api/import", import))
+            .route_layer(from_fn_with_state(site.clone(), guard::require_role))
+            .merge(open.route_layer(in_time))
             .layer(from_fn_with_state(site, guard::refuse_other_sites))
     }
-}
-
-pub fn import_router(receiver: Arc<Receiver>) -> Router {
-    Router::new().route("/api/import", post(async move |request: Request| receiver.import(request).await))
 }

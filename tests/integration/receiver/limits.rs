@@ -69,6 +69,20 @@ fn a_slow_sender_is_cut_off_and_one_that_rests_between_requests_is_not() {
 }
 
 #[test]
+fn a_slow_body_on_the_web_port_is_refused() {
+    let service = Service::start("limits.request_time = '1s'");
+    for path in ["/api/sql", "/api/login"] {
+        let mut stream = TcpStream::connect(service.web.trim_start_matches("http://")).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(head(9).replace("/v1/traces", path).replace(PROTOBUF, "application/json").as_bytes()).unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with("HTTP/1.1 400"), "{answer}");
+        assert!(path == "/api/login" || answer.contains("limits.request_time"), "{answer}");
+    }
+}
+
+#[test]
 fn a_connection_past_the_limit_is_told_to_retry_until_another_closes() {
     let service = Service::start("limits.connections = 2");
     let held = [connect(&service, ""), connect(&service, "")];
