@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Join;
 use super::evidence::{Arrival, Below, Dispatched, Item};
-use super::traces::{Missing, Request, Role, TraceKey};
+use super::traces::{Missing, Request, Role, TraceKey, Waiters};
 use crate::dialects::signal::{Job, Note, Quirk};
 use crate::ids::{SpanId, SpanRef};
 use crate::state::{Key, Ticket};
@@ -60,10 +60,12 @@ impl Join {
                 for below in self.take_from(&missing.holders, span) {
                     self.place(trace, Some(span.span), below);
                 }
-                for (job, start) in missing.children {
+                let Waiters { children, claims } =
+                    self.traces.waiters(trace, span.span, missing.parts, missing.waiters);
+                for (job, start) in children {
                     self.find_parent(trace, span.span, job, start);
                 }
-                for job in missing.claims {
+                for job in claims {
                     self.claim(application, span, job);
                 }
                 self.woken.extend(missing.held.take());
@@ -225,7 +227,8 @@ impl Join {
         let Some(missing) = self.traces.missing(trace, anchor.span, now) else { return };
         (missing.adopter, missing.holders) = (Some(key), SmallVec::from_elem(key, 1));
         self.woken.extend(missing.held.take());
-        let (children, claims) = (missing.children.clone(), missing.claims.clone());
+        let (parts, latest) = (missing.parts, missing.waiters.clone());
+        let Waiters { children, claims } = self.traces.waiters(trace, anchor.span, parts, latest);
         for (child, start) in children {
             self.set_parent(child, key, anchor.span, start);
         }
@@ -241,8 +244,8 @@ impl Join {
                 if let Some(role) = entry.and_then(|entry| self.traces.role_mut(trace, entry, now)) {
                     *role = Role::Entry { dispatches: true };
                 }
-                if let Some(missing) = self.traces.missing(trace, span, now) {
-                    missing.children.push((child, start));
+                if let Some(missing) = self.traces.missing_for_waiter(trace, span, now) {
+                    missing.waiters.children.push((child, start));
                 }
                 if let Some(parent) = adopter {
                     self.set_parent(child, parent, span, start);
@@ -283,9 +286,9 @@ impl Join {
                 parent.into_iter().for_each(|parent| self.find_parent(trace, parent, job, start));
             }
             None | Some((Role::Missing(_), _)) => {
-                let Some(missing) = self.traces.missing(trace, origin.span, now) else { return };
-                if missing.claims.last() != Some(&job) {
-                    missing.claims.push(job);
+                let Some(missing) = self.traces.missing_for_waiter(trace, origin.span, now) else { return };
+                if missing.waiters.claims.last() != Some(&job) {
+                    missing.waiters.claims.push(job);
                 }
                 let adopter = missing.adopter.and_then(|adopter| self.jobs.get(adopter, now));
                 if adopter.is_some_and(|(_, adopter)| requeue(adopter.evidence.under(origin)).is_some()) {

@@ -16,6 +16,8 @@ use crate::state::{Disk, Drawer, Held, Key, Shelf, Shelved};
 use crate::time::{Timestamp, Uptime};
 
 const KEPT_TOGETHER: usize = 64;
+/// The span that dispatches a batch arrives after all its jobs, whose list must not be rewritten for each of them.
+const WAITERS_TOGETHER: usize = 256;
 
 /// A trace of one application: ingest tokens keep applications apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +34,10 @@ impl TraceKey {
 
     pub(super) fn of_span(self, span: SpanId) -> Key {
         Key(xxh3_64_with_seed(&span.0, self.0))
+    }
+
+    fn of_waiters(self, span: SpanId, part: u32) -> Key {
+        Key(xxh3_64_with_seed(&part.to_le_bytes(), self.of_span(span).0))
     }
 }
 
@@ -69,11 +75,19 @@ pub struct Missing {
     pub adopter: Option<Key>,
     /// Where the evidence under it is, the newest last.
     pub holders: SmallVec<[Key; 1]>,
-    /// Jobs dispatched under it, and when.
-    pub children: Vec<(Key, Timestamp)>,
-    /// Jobs that take it for their producer span.
-    pub claims: SmallVec<[Key; 1]>,
+    pub waiters: Waiters,
+    /// How many earlier sets of waiters lie under keys of their own.
+    pub parts: u32,
     pub held: Held,
+}
+
+/// The jobs that wait for a span.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Waiters {
+    /// Dispatched under it, and when.
+    pub children: Vec<(Key, Timestamp)>,
+    /// They take it for their producer span.
+    pub claims: SmallVec<[Key; 1]>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -167,6 +181,32 @@ impl Traces {
             Role::Missing(missing) => Some(missing),
             _ => None,
         }
+    }
+
+    /// As [`Self::missing`], with room for one more waiter.
+    pub fn missing_for_waiter(&mut self, trace: TraceKey, span: SpanId, now: Uptime) -> Option<&mut Missing> {
+        let missing = self.missing(trace, span, now)?;
+        if missing.waiters.children.len() + missing.waiters.claims.len() >= WAITERS_TOGETHER {
+            let full = Missing { waiters: std::mem::take(&mut missing.waiters), ..Missing::default() };
+            let key = trace.of_waiters(span, missing.parts);
+            missing.parts += 1;
+            let nodes = vec![Node { id: span, parent: None, role: Role::Missing(Box::new(full)) }];
+            *self.shelf.get_or_default(key) = Trace { nodes, touched: now, ..Trace::default() };
+        }
+        self.missing(trace, span, now)
+    }
+
+    /// All the jobs that wait for a span: its earlier `parts`, and then the `latest`.
+    pub fn waiters(&mut self, trace: TraceKey, span: SpanId, parts: u32, latest: Waiters) -> Waiters {
+        let earlier = (0..parts).filter_map(|part| match &self.shelf.get(trace.of_waiters(span, part))?.nodes[..] {
+            [Node { role: Role::Missing(full), .. }] => Some(full.waiters.clone()),
+            _ => None,
+        });
+        earlier.chain([latest]).fold(Waiters::default(), |mut all, part| {
+            all.children.extend(part.children);
+            all.claims.extend(part.claims);
+            all
+        })
     }
 
     #[inline]

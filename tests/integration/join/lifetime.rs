@@ -73,3 +73,22 @@ fn one_id_on_every_job_loses_no_attempt() {
     ));
     assert_eq!(rig.lines("SELECT count(*) AS n, count(DISTINCT job_key) FROM attempts"), ["2500 3"]);
 }
+
+#[test]
+fn every_job_of_a_large_batch_finds_the_spans_that_come_after_it() {
+    let mut rig = Rig::new("", START);
+    let id = |number: u64| number.to_string();
+    for first in (1000..2000).step_by(100) {
+        let children = (first..first + 100).map(|number| producer(number, 1.0, message(&id(number), "child")).under(1));
+        let runs = (first..first + 100).map(|number| {
+            consumer(number, 5.0, 6.0, message(&id(number + 1000), "bulk")).in_trace(number.into()).linked(1, 2)
+        });
+        rig.send(request(children.chain(runs)));
+        rig.checkpoint();
+    }
+    rig.crash(Duration::ZERO);
+    let bulk = json!({"messaging.system": "rabbitmq", "messaging.batch.message_count": 1000});
+    rig.send(request([consumer(1, 0.0, 9.0, message("loader", "q")), producer(2, 2.0, bulk)]));
+    assert_eq!(rig.lines("SELECT count(*) FROM jobs WHERE queue = 'child' AND parent_job_id = 'loader'"), ["1000"]);
+    assert_eq!(rig.lines("SELECT count(*) FROM jobs WHERE queue = 'bulk' AND wait_ms = 3000"), ["1000"]);
+}
