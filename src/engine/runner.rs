@@ -17,7 +17,7 @@ use crate::config::Config;
 use crate::forward::Spool;
 use crate::health::Health;
 use crate::log::{Entry, Source};
-use crate::store::Store;
+use crate::store::{Gauges, Store};
 use crate::time::Timestamp;
 
 /// Reading in batches spares a wake-up per request.
@@ -47,7 +47,7 @@ pub struct Attachments {
 pub struct Runner {
     requests: mpsc::Sender<Request>,
     figures: Arc<Figures>,
-    store: Arc<Store>,
+    gauges: Gauges,
 }
 
 impl Runner {
@@ -78,12 +78,13 @@ impl Runner {
             keeper,
             health,
             figures: figures.clone(),
+            gauges: Gauges::default(),
         };
         let running = setup.open()?;
         let (requests, inbox) = mpsc::channel();
-        let store = running.engine.store();
+        let gauges = setup.gauges.clone();
         thread::Builder::new().name(COMPONENT.into()).spawn(move || setup.follow(running, &inbox))?;
-        Ok(Self { requests, figures, store })
+        Ok(Self { requests, figures, gauges })
     }
 
     /// Once this returns, all that was acknowledged before the call is in the store.
@@ -105,7 +106,7 @@ impl Runner {
 
     pub fn register_metrics(&self, registry: &mut Registry) {
         self.figures.register(registry);
-        self.store.register_metrics(registry);
+        registry.register_collector(Box::new(self.gauges.clone()));
     }
 }
 
@@ -117,6 +118,7 @@ struct Setup {
     keeper: Option<Arc<dyn Keeper>>,
     health: Health,
     figures: Arc<Figures>,
+    gauges: Gauges,
 }
 
 struct Running {
@@ -146,6 +148,7 @@ impl Setup {
             self.health.clone(),
         )?;
         self.source.consumed(engine.position);
+        self.gauges.show(&engine.store);
         Ok(Running { checkpointed: Instant::now(), unsaved_log_bytes: 0, engine, busy: [true; 2], maintenance: None })
     }
 

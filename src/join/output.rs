@@ -87,7 +87,7 @@ impl Output {
         });
         self.spans.push(row);
         self.span_bytes +=
-            row.attributes.len() + row.resource.len() + row.scope.len() + row.events.len() + row.links.len();
+            row.attributes.len() + row.resource.0.len() + row.scope.0.len() + row.events.len() + row.links.len();
         self.stamp(Table::Spans, self.spans.len(), version, settles_at);
         if self.span_bytes > BATCH_BYTES {
             self.finish(Table::Spans);

@@ -13,8 +13,13 @@ pub fn max_wait_ms(config: LiveConfig) -> ScalarUDF {
         let config = config.borrow().clone();
         let columns = ColumnarValue::values_to_arrays(arguments)?;
         let names = columns[0].as_string::<i32>().iter().zip(columns[1].as_string::<i32>());
+        // Rows are stored by queue.
+        let mut last = (None, None);
         let promises = names.map(|(queue, job_name)| {
-            let queue = config.queues.get(queue?)?;
+            if last.0 != queue {
+                last = (queue, queue.and_then(|queue| config.queues.get(queue)));
+            }
+            let queue = last.1?;
             let of_job = job_name.and_then(|name| queue.jobs.get(name)?.max_wait);
             Some(of_job.or(queue.max_wait)?.millis())
         });

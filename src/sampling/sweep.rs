@@ -273,8 +273,7 @@ impl Sweep<'_> {
         let (key, anchor) = match owner {
             Owner::Job(key, anchor) => (key, anchor),
             Owner::Orphan(ancestor) if !at_limit => return Route::WaitForSpan(ancestor),
-            Owner::Orphan(_) => return self.route_request(trace, at_limit),
-            Owner::Request => return self.route_request(trace, at_limit),
+            Owner::Orphan(_) | Owner::Request => return self.route_request(trace, at_limit),
         };
         let Some((key, job)) = self.join.job(key) else { return self.route_other(trace) };
         let job = if !job.judged || (at_limit && job.fate == Fate::Undecided) {

@@ -11,6 +11,7 @@ use crate::otlp::render::Json;
 use crate::otlp::view::{self, Kind, Span, Status};
 use crate::state::{Packed, Parcel, Shown};
 use crate::tables::SpanRow;
+use crate::tables::cell::Shared;
 
 const MOST_RENDERED: usize = 1024;
 
@@ -81,8 +82,8 @@ impl SpanWriter {
             status: status(span.status),
             status_message: Some(&*message).filter(|message| !message.is_empty()),
             attributes: &attributes.attributes(span.attributes()),
-            resource,
-            scope,
+            resource: Shared(resource),
+            scope: Shared(scope),
             events: &events.events(&span),
             links: &links.links(&span),
             trace_state: Some(&*trace_state).filter(|state| !state.is_empty()),

@@ -1,7 +1,7 @@
 //! The embedded store: drawers of checksummed blobs, changed by one atomic commit per checkpoint.
 //!
 //! Blobs hold many items each and mostly have growing keys, since random keys would rewrite a B-tree page for every
-//! job. Their contents are postcard, so a change to any stored type needs a new [`FORMAT`].
+//! job. Their contents are postcard in LZ4, so a change to any stored type needs a new [`FORMAT`].
 
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -58,7 +58,8 @@ impl Drawer {
 pub struct Changes(Vec<(Drawer, Slot, Option<Vec<u8>>)>);
 
 impl Changes {
-    pub fn put(&mut self, drawer: Drawer, slot: Slot, mut blob: Vec<u8>) {
+    pub fn put(&mut self, drawer: Drawer, slot: Slot, blob: Vec<u8>) {
+        let mut blob = lz4_flex::compress_prepend_size(&blob);
         let checksum = crc32fast::hash(&blob);
         blob.extend_from_slice(&checksum.to_le_bytes());
         self.0.push((drawer, slot, Some(blob)));
@@ -134,7 +135,11 @@ impl Disk {
                 let (slot, blob) = item?;
                 let intact =
                     blob.value().split_last_chunk().filter(|(blob, sum)| crc32fast::hash(blob).to_le_bytes() == **sum);
-                if intact.and_then(|(blob, _)| visit(slot.value(), blob)).is_none() {
+                if intact
+                    .and_then(|(blob, _)| lz4_flex::decompress_size_prepended(blob).ok())
+                    .and_then(|blob| visit(slot.value(), &blob))
+                    .is_none()
+                {
                     self.damaged(drawer, slot.value())?;
                 }
             }

@@ -4,9 +4,10 @@ use std::iter::Sum;
 use std::ops::Add;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array};
-use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use datafusion::arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
 use super::Rows;
@@ -29,7 +30,7 @@ impl Chunk {
     pub fn new(rows: Rows) -> Self {
         let settles_at = UInt64Array::from_iter_values(rows.settles_at.iter().map(|uptime| uptime.0));
         let hidden: [ArrayRef; 2] = [Arc::new(UInt64Array::from(rows.versions)), Arc::new(settles_at)];
-        let batch = RecordBatch::try_new(schema(rows.table), [rows.batch.columns(), &hidden].concat())
+        let batch = recast(schema(rows.table), &[rows.batch.columns(), &hidden].concat(), rows.batch.num_rows())
             .expect("rows have their table's schema, and a version and a settling time each");
         Self { table: rows.table, extent: Extent::of(&batch), batch }
     }
@@ -57,10 +58,17 @@ pub fn schema(table: Table) -> SchemaRef {
     static SCHEMAS: LazyLock<[SchemaRef; 4]> = LazyLock::new(|| {
         Table::ALL.map(|table| {
             let hidden = ["_version", "_settles_at"].map(|name| Arc::new(Field::new(name, DataType::UInt64, false)));
-            Arc::new(Schema::new([&table.schema().fields()[..], &hidden].concat()))
+            Arc::new(Schema::new([&table.built_schema().fields()[..], &hidden].concat()))
         })
     });
     SCHEMAS[table as usize].clone()
+}
+
+/// Rows whose text has the types of `schema`, whether it came in views or plain.
+pub fn recast(schema: SchemaRef, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch, ArrowError> {
+    let columns = columns.iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
+    let (columns, options) = (columns.collect::<Result<_, _>>()?, RecordBatchOptions::new().with_row_count(Some(rows)));
+    RecordBatch::try_new_with_options(schema, columns, &options)
 }
 
 pub fn version_column(table: Table) -> usize {
@@ -88,9 +96,14 @@ pub struct Volume {
 
 impl Volume {
     pub fn of(batch: &RecordBatch) -> Self {
-        let bytes = |column: &ArrayRef| match column.as_string_opt::<i32>() {
-            Some(text) => (text.offsets()[text.len()] - text.offsets()[0]) as usize + 4 * text.len(),
-            None => column.len() * column.data_type().primitive_width().unwrap_or(0),
+        let bytes = |column: &ArrayRef| match column.data_type() {
+            DataType::Utf8 => {
+                let offsets = column.as_string::<i32>().offsets();
+                (offsets[column.len()] - offsets[0]) as usize + 4 * column.len()
+            }
+            // A query gets a copy for each row.
+            DataType::Utf8View => column.as_string_view().total_bytes_len() + 4 * column.len(),
+            other => column.len() * other.primitive_width().unwrap_or(0),
         };
         Self { rows: batch.num_rows() as u64, bytes: batch.columns().iter().map(bytes).sum::<usize>() as u64 }
     }

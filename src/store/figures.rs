@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::gauge::ConstGauge;
-use prometheus_client::registry::Registry;
 
 use super::Store;
 use crate::tables::Table;
@@ -34,18 +34,21 @@ impl Store {
             unpublished_files: local.outgoing.iter().filter(|outgoing| !outgoing.published).count() as u64,
         }
     }
+}
 
-    pub fn register_metrics(self: &Arc<Self>, registry: &mut Registry) {
-        registry.register_collector(Box::new(Figures(Arc::downgrade(self))));
+/// The usage of whichever store was opened last. Clones show the same.
+#[derive(Clone, Debug, Default)]
+pub struct Gauges(Arc<Mutex<Weak<Store>>>);
+
+impl Gauges {
+    pub fn show(&self, store: &Arc<Store>) {
+        *self.0.lock() = Arc::downgrade(store);
     }
 }
 
-#[derive(Debug)]
-struct Figures(Weak<Store>);
-
-impl Collector for Figures {
+impl Collector for Gauges {
     fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
-        let Some(store) = self.0.upgrade() else { return Ok(()) };
+        let Some(store) = self.0.lock().upgrade() else { return Ok(()) };
         let usage = Table::ALL.map(|table| store.usage(table));
         let gauges = [
             ("storage_files", "Files that hold the table.", usage.map(|of| of.files)),

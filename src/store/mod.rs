@@ -36,7 +36,8 @@ use parking_lot::Mutex;
 
 pub use self::archive::{open_bucket, upload};
 use self::chunk::Chunk;
-pub use self::figures::Usage;
+use self::extent::Extent;
+pub use self::figures::{Gauges, Usage};
 use self::manifest::Manifest;
 use self::media::Media;
 use self::router::Router;
@@ -51,7 +52,7 @@ pub const LOCAL_FOLDER: &str = "open";
 /// New rows of one table.
 pub struct Rows {
     pub table: Table,
-    /// Has the table's schema.
+    /// Has the table's columns.
     pub batch: RecordBatch,
     /// One for each row, from a counter. Rows that are replaced together share a version.
     pub versions: Vec<u64>,
@@ -223,8 +224,13 @@ impl Snapshot {
 
     /// Replaced rows included.
     pub fn rows(&self, table: Table) -> usize {
-        let files = self.manifest.all_files().map(|file| &file.contents).filter(|contents| contents.table == table);
-        let in_memory = self.memory.iter().filter(|chunk| chunk.table == table).map(|chunk| chunk.batch.num_rows());
-        files.map(|contents| contents.volume.rows as usize).chain(in_memory).sum()
+        self.rows_where(table, |_| true)
+    }
+
+    fn rows_where(&self, table: Table, wanted: impl Fn(&Extent) -> bool) -> usize {
+        let files = self.manifest.all_files().map(|file| &file.contents);
+        let files = files.filter(|contents| contents.table == table && wanted(&contents.extent));
+        let chunks = self.memory.iter().filter(|chunk| chunk.table == table && wanted(&chunk.extent));
+        files.map(|contents| contents.volume.rows as usize).chain(chunks.map(|chunk| chunk.batch.num_rows())).sum()
     }
 }

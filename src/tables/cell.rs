@@ -1,7 +1,8 @@
 //! How a Rust value becomes a cell of an Arrow column.
 
 use datafusion::arrow::array::{
-    ArrayBuilder, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
+    ArrayBuilder, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, StringViewBuilder,
+    TimestampNanosecondBuilder,
 };
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
@@ -23,6 +24,12 @@ pub trait Column: ArrayBuilder + Sized {
 impl Column for StringBuilder {
     fn successor(&self) -> Self {
         Self::with_capacity(self.len(), self.values_slice().len() * 9 / 8)
+    }
+}
+
+impl Column for StringViewBuilder {
+    fn successor(&self) -> Self {
+        Self::with_capacity(self.len()).with_deduplicate_strings()
     }
 }
 
@@ -49,6 +56,10 @@ impl Column for TimestampNanosecondBuilder {
         Self::with_capacity(self.len()).with_timezone(UTC)
     }
 }
+
+/// Long text that many rows have in common. A batch holds one copy, as a view; SQL sees plain text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shared<'a>(pub &'a str);
 
 pub trait Cell {
     type Builder: Column;
@@ -133,12 +144,17 @@ cell!(
     |value, column| column.append_value(value.0)
 );
 cell!(&str as text, |value, column| column.append_value(value));
+cell!(
+    Shared<'_>,
+    StringViewBuilder,
+    DataType::Utf8View,
+    StringViewBuilder::new().with_deduplicate_strings(),
+    |value, column| column.append_value(value.0)
+);
 cell!(TraceId as text, |value, column| append_hex(&value.0, column));
 cell!(SpanId as text, |value, column| append_hex(&value.0, column));
 cell!(JobKey as text, |value, column| append_hex(&value.0, column));
 
-fn append_hex(id: &[u8], column: &mut StringBuilder) {
-    let digits = &mut [0; 32][..id.len() * 2];
-    hex::encode_to_slice(id, digits).expect("two digits fit each byte");
-    column.append_value(str::from_utf8(digits).expect("hex digits are ASCII"));
+fn append_hex<const N: usize>(id: &[u8; N], column: &mut StringBuilder) {
+    column.append_value(hex::Buffer::<N>::new().format(id));
 }

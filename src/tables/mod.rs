@@ -8,7 +8,9 @@ mod llm_calls;
 mod spans;
 mod words;
 
-use datafusion::arrow::datatypes::SchemaRef;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 pub use alerts::{AlertRow, AlertsBuilder};
@@ -39,7 +41,21 @@ impl Table {
         }
     }
 
+    /// As SQL sees it.
     pub fn schema(self) -> SchemaRef {
+        static SCHEMAS: LazyLock<[SchemaRef; 4]> = LazyLock::new(|| {
+            let plain = |field: &FieldRef| match field.data_type() {
+                DataType::Utf8View => Field::clone(field).with_data_type(DataType::Utf8),
+                _ => Field::clone(field),
+            };
+            Table::ALL
+                .map(|table| Arc::new(Schema::new(Fields::from_iter(table.built_schema().fields().iter().map(plain)))))
+        });
+        SCHEMAS[self as usize].clone()
+    }
+
+    /// Of the batches that its builder makes.
+    pub fn built_schema(self) -> SchemaRef {
         match self {
             Self::Jobs => JobsBuilder::schema(),
             Self::Attempts => AttemptsBuilder::schema(),

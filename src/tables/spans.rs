@@ -1,3 +1,4 @@
+use super::cell::Shared;
 use super::table;
 use crate::ids::{JobKey, SpanId, TraceId};
 use crate::time::Timestamp;
@@ -34,9 +35,9 @@ table! {
         /// A JSON object. Read one with `attributes['llm.model']`.
         attributes: &'a str,
         /// The resource's attributes, as a JSON object.
-        resource: &'a str,
+        resource: Shared<'a>,
         /// A JSON object with the instrumentation's `name`, `version` and `attributes`.
-        scope: &'a str,
+        scope: Shared<'a>,
         /// A JSON array of objects with `time`, `name` and `attributes`.
         events: &'a str,
         /// A JSON array of objects with `trace_id`, `span_id` and `attributes`.

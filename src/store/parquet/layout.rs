@@ -20,7 +20,10 @@ pub const ID_COLUMNS: [&str; 5] = ["job_key", "job_id", "trace_id", "parent_job_
 /// Other text that seldom repeats, so a dictionary would only cost.
 const DISTINCT_TEXT: [&str; 5] = ["span_id", "parent_span_id", "parent_job_id", "response_id", "idempotency_key"];
 
-/// Floats that are hardly ever equal, and that compression makes slower to read but no smaller.
+/// What compression shrinks in the fact tables, beside ids. It would only make the other columns slower to read.
+const COMPRESSIBLE: [&str; 3] = ["observed_at", "reported_at", "error_message"];
+
+/// Floats that are hardly ever equal.
 const MEASUREMENTS: [&str; 5] = ["wait_ms", "exec_ms", "gap_ms", "total_ms", "duration_ms"];
 
 /// `spans.duration_ms` is stored as whole nanoseconds, which take half the space of a float.
@@ -32,7 +35,6 @@ const LEFT_TO_ZSTD: [&str; 3] = ["observed_at", "attributes", STORED_SPAN_DURATI
 
 pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::None)
         .set_data_page_row_count_limit(ZONE_ROWS)
         .set_data_page_size_limit(2 << 20);
@@ -50,8 +52,8 @@ pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
             properties =
                 properties.set_column_dictionary_enabled(column(), false).set_column_encoding(column(), encoding);
         }
-        if MEASUREMENTS.contains(&name) {
-            properties = properties.set_column_compression(column(), Compression::UNCOMPRESSED);
+        if table == Table::Spans || [&ID_COLUMNS[..], &DISTINCT_TEXT, &COMPRESSIBLE].concat().contains(&name) {
+            properties = properties.set_column_compression(column(), Compression::ZSTD(ZstdLevel::default()));
         }
         if ID_COLUMNS.contains(&name) {
             properties = properties

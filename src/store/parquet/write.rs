@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::interleave_record_batch;
+use datafusion::arrow::compute::interleave;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use datafusion::parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
@@ -18,7 +19,7 @@ use datafusion::parquet::file::writer::SerializedFileWriter;
 
 use super::{BLOCK, FORMAT, FULL_GROUP, Group, INDEX_KEY, Index, ParquetReader, ZONE_ROWS, is_worth_a_group, layout};
 use crate::store::archive::wait;
-use crate::store::chunk::Volume;
+use crate::store::chunk::{Volume, recast};
 use crate::store::directory::LocalName;
 use crate::store::extent::Extent;
 use crate::store::media::{Contents, DataFile, Media, Place, Section};
@@ -29,6 +30,7 @@ pub struct ParquetWriter<'a> {
     media: &'a Media,
     table: Table,
     name: LocalName,
+    schema: SchemaRef,
     out: SerializedFileWriter<Summing>,
     encoders: ArrowRowGroupWriterFactory,
     waiting: Vec<RecordBatch>,
@@ -39,15 +41,18 @@ impl<'a> ParquetWriter<'a> {
     pub fn create(media: &'a Media, table: Table) -> Result<Self> {
         // Not `.parquet`, so that a search of the data directory finds each row once.
         let (name, file) = media.directory.create(table.name(), "piece")?;
-        let schema = layout::to_stored_form(table, RecordBatch::new_empty(table.schema()))?.schema();
+        let schema = layout::to_stored_form(table, RecordBatch::new_empty(table.built_schema()))?.schema();
         let options = ArrowWriterOptions::new().with_properties(layout::properties(table, &schema));
-        let (out, encoders) =
-            ArrowWriter::try_new_with_options(Summing::new(file), schema, options.with_skip_arrow_metadata(true))?
-                .into_serialized_writer()?;
-        Ok(Self { media, table, name, out, encoders, waiting: Vec::new(), groups: Vec::new() })
+        let (out, encoders) = ArrowWriter::try_new_with_options(
+            Summing::new(file),
+            schema.clone(),
+            options.with_skip_arrow_metadata(true),
+        )?
+        .into_serialized_writer()?;
+        Ok(Self { media, table, name, schema, out, encoders, waiting: Vec::new(), groups: Vec::new() })
     }
 
-    /// Takes a batch with the table's schema.
+    /// Takes a batch with the table's built schema.
     pub fn push(&mut self, batch: RecordBatch) -> Result<()> {
         self.push_stored(layout::to_stored_form(self.table, batch)?)
     }
@@ -62,17 +67,18 @@ impl<'a> ParquetWriter<'a> {
 
     fn write_group(&mut self) -> Result<()> {
         let batches = std::mem::take(&mut self.waiting);
-        let mut encoders = self.encoders.create_column_writers(self.groups.len())?;
-        let mut zones = Vec::new();
-        for rows in layout::order(self.table, &batches).chunks(ZONE_ROWS) {
-            let zone = interleave_record_batch(&Vec::from_iter(&batches), rows)?;
-            zones.push(Extent::of(&zone));
-            for ((encoder, field), column) in encoders.iter_mut().zip(zone.schema_ref().fields()).zip(zone.columns()) {
-                compute_leaves(field, column)?.iter().try_for_each(|leaf| encoder.write(leaf))?;
-            }
-        }
+        let order = layout::order(self.table, &batches);
+        let mut zones = vec![Extent::EMPTY; order.len().div_ceil(ZONE_ROWS)];
+        let encoders = self.encoders.create_column_writers(self.groups.len())?;
         let mut group = self.out.next_row_group()?;
-        for encoder in encoders {
+        // A column at a time, which stays in the processor's cache while it is picked from.
+        for (index, (mut encoder, field)) in encoders.into_iter().zip(self.schema.fields()).enumerate() {
+            let parts = Vec::from_iter(batches.iter().map(|batch| batch.column(index).as_ref()));
+            for (rows, zone) in order.chunks(ZONE_ROWS).zip(&mut zones) {
+                let column = interleave(&parts, rows)?;
+                zone.cover(field.name(), &column);
+                compute_leaves(field, &column)?.iter().try_for_each(|leaf| encoder.write(leaf))?;
+            }
             encoder.close()?.append_to_row_group(&mut group)?;
         }
         group.close()?;
@@ -92,7 +98,8 @@ impl<'a> ParquetWriter<'a> {
             }
             let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file.try_clone()?, footer.metadata.clone());
             for batch in reader.with_row_groups(vec![number]).with_batch_size(ZONE_ROWS).build()? {
-                self.push_stored(batch?)?;
+                let batch = batch?;
+                self.push_stored(recast(self.schema.clone(), batch.columns(), batch.num_rows())?)?;
             }
         }
         Ok(())

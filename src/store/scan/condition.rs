@@ -10,6 +10,7 @@ use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Column, InLis
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::scalar::ScalarValue;
 
+use super::scope::Scope;
 use crate::store::extent::{CLOCKS, Extent, LABELS, Label};
 use crate::store::parquet::ID_COLUMNS;
 
@@ -25,6 +26,7 @@ pub struct Id {
 
 /// True of every row that passes the filters, and perhaps of others.
 pub struct Condition {
+    scope: Scope,
     test: Test,
     pub ids: Vec<Id>,
     /// The filters say nothing beyond a range of time.
@@ -42,20 +44,20 @@ enum Test {
 
 impl Condition {
     /// The filter's columns are named as in `table`.
-    pub fn new(filter: &Arc<dyn PhysicalExpr>, table: &Schema) -> Self {
+    pub fn new(scope: Scope, filter: &Arc<dyn PhysicalExpr>, table: &Schema) -> Self {
         let mut reader = Reader { table, ids: Vec::new() };
         let test = reader.read(filter);
         let is_time_only = collect_columns(filter).iter().all(|column| CLOCKS.contains(&column.name()));
-        Self { test, ids: reader.ids, is_time_only }
+        Self { scope, test, ids: reader.ids, is_time_only }
     }
 
     pub fn may_match(&self, extent: &Extent) -> bool {
-        self.test.passes(extent, None)
+        self.scope.may_match(extent) && self.test.passes(extent, None)
     }
 
     /// `ids_present` has, for each of `self.ids`, whether the rows may hold it.
     pub fn may_match_with(&self, extent: &Extent, ids_present: &[bool]) -> bool {
-        self.test.passes(extent, Some(ids_present))
+        self.scope.may_match(extent) && self.test.passes(extent, Some(ids_present))
     }
 }
 

@@ -1,9 +1,10 @@
 //! A snapshot's table, as DataFusion sees it.
 //!
-//! Filters only let the scan leave rows out: DataFusion still applies them to what it gets.
+//! The scan applies its [`Scope`]. Other filters only let it leave rows out: DataFusion still applies those.
 
 mod condition;
 mod read;
+mod scope;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,11 +14,11 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DataFusionError, Result, Statistics};
+use datafusion::common::{DataFusionError, Result, Statistics, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -27,6 +28,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, apply_expression_roots};
 use futures::TryStreamExt;
 
+use self::scope::Scope;
 use super::Snapshot;
 use crate::tables::Table;
 
@@ -52,20 +54,31 @@ impl TableProvider for StoredTable {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match Scope::EVERYTHING.narrowed_by(filter) {
+            Some(_) => TableProviderFilterPushDown::Exact,
+            None => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        let scope = filters.iter().try_fold(Scope::EVERYTHING, Scope::narrowed_by);
+        let scope = scope.ok_or_else(|| internal_datafusion_err!("a scan was left filters that it had not taken"))?;
         Ok(DataSourceExec::from_data_source(Scan {
             source: self.clone(),
             schema: Arc::new(self.schema().project(&columns)?),
             columns,
             filters: Vec::new(),
-            rows: self.snapshot.rows(self.table),
+            rows: self.snapshot.rows_where(self.table, |extent| scope.may_match(extent)),
+            scope,
             partitions: state.config().target_partitions(),
             metrics: ExecutionPlanMetricsSet::new(),
         }))
@@ -77,6 +90,7 @@ struct Scan {
     source: StoredTable,
     columns: Vec<usize>,
     schema: SchemaRef,
+    scope: Scope,
     /// Those from a join or a top-N tighten while the query runs.
     filters: Vec<Arc<dyn PhysicalExpr>>,
     rows: usize,
@@ -117,7 +131,8 @@ impl DataSource for Scan {
 
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let filters: Vec<_> = self.filters.iter().map(ToString::to_string).collect();
-        write!(f, "table={:?}, columns={}, filters=[{}]", self.source, self.columns.len(), filters.join(", "))
+        let Self { source, scope, .. } = self;
+        write!(f, "table={source:?}, columns={}, {scope:?}, filters=[{}]", self.columns.len(), filters.join(", "))
     }
 
     fn output_partitioning(&self) -> Partitioning {

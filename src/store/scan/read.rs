@@ -2,12 +2,13 @@
 //! the latest rows can pass over the rest.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
-use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::parquet::arrow::ProjectionMask;
@@ -62,7 +63,7 @@ impl Partition {
 
     fn filter(&self) -> Result<Filter> {
         let expr = snapshot_physical_expr(conjunction(self.scan.filters.clone()))?;
-        Ok(Filter { condition: Condition::new(&expr, &self.scan.source.table.schema()), expr })
+        Ok(Filter { condition: Condition::new(self.scan.scope.clone(), &expr, &self.scan.source.table.schema()), expr })
     }
 
     fn media(&self) -> &Arc<Media> {
@@ -122,7 +123,9 @@ impl Partition {
         let versions = chunk::numbers(&versions);
         self.rows_scanned.add(versions.len());
         let mut is_dead = self.scan.source.snapshot.manifest.dead.tester();
-        let live = BooleanBuffer::collect_bool(versions.len(), |row| !is_dead(versions[row]));
+        let mut live = BooleanBuffer::collect_bool(versions.len(), |row| !is_dead(versions[row]));
+        let schema = self.scan.source.table.schema();
+        live &= &self.scan.scope.passes(extent, versions.len(), |name| column(schema.index_of(name)?))?;
         if live.count_set_bits() == 0 {
             return Ok(None);
         }
@@ -131,8 +134,7 @@ impl Partition {
     }
 
     fn output(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(self.scan.schema.clone(), columns, &options)?)
+        Ok(chunk::recast(self.scan.schema.clone(), &columns, rows)?)
     }
 
     fn parquet_files(self: Arc<Self>, filter: Arc<Filter>) -> Batches {
@@ -175,12 +177,13 @@ impl Partition {
         let group = &reader.footer.groups()[number];
         let rows = group.volume.rows as usize;
         let zones = group.zones.iter().enumerate().filter(|(_, zone)| filter.condition.may_match(zone));
-        let ranges = zones.map(|(zone, _)| zone * ZONE_ROWS..rows.min((zone + 1) * ZONE_ROWS));
-        let selection = RowSelection::from_consecutive_ranges(ranges, rows);
+        let zones =
+            Vec::from_iter(zones.map(|(zone, extent)| (zone * ZONE_ROWS..rows.min((zone + 1) * ZONE_ROWS), extent)));
+        self.rows_scanned.add(zones.iter().map(|(range, _)| range.len()).sum());
+        let selection = self.in_scope(&reader, number, zones).await?;
         if !selection.selects_any() {
             return Ok(stream::empty().boxed());
         }
-        self.rows_scanned.add(selection.row_count());
 
         let mut builder = reader.builder().with_row_groups(vec![number]).with_batch_size(BATCH_ROWS);
         let projection = ProjectionMask::roots(builder.parquet_schema(), self.scan.columns.clone());
@@ -196,6 +199,33 @@ impl Partition {
             self.output(columns.collect(), batch.num_rows())
         };
         Ok(builder.with_projection(projection).build()?.map(move |batch| arrange(batch?)).boxed())
+    }
+
+    /// Of some zones of a row group, the rows that pass the scope.
+    async fn in_scope(
+        &self,
+        reader: &ParquetReader,
+        group: usize,
+        zones: Vec<(Range<usize>, &Extent)>,
+    ) -> Result<RowSelection> {
+        let (scope, rows) = (&self.scan.scope, reader.footer.groups()[group].volume.rows as usize);
+        let (whole, mixed): (Vec<_>, Vec<_>) = zones.into_iter().partition(|(_, zone)| scope.in_doubt(zone).is_empty());
+        let mut ranges = Vec::from_iter(whole.into_iter().map(|(range, _)| range));
+        if let Some(extent) = mixed.iter().map(|(_, zone)| **zone).reduce(Extent::union) {
+            let builder = reader.builder().with_row_groups(vec![group]).with_batch_size(ZONE_ROWS);
+            let columns = ProjectionMask::columns(builder.parquet_schema(), scope.in_doubt(&extent));
+            let selection = RowSelection::from_consecutive_ranges(mixed.iter().map(|(range, _)| range.clone()), rows);
+            let batches = builder.with_projection(columns).with_row_selection(selection).build()?;
+            let batch = concat_batches(&batches.schema().clone(), &batches.try_collect::<Vec<_>>().await?)?;
+            let passes = scope.passes(&extent, batch.num_rows(), |name| Ok(batch[name].clone()))?;
+            // Only a group's last zone is short.
+            for ((zone, _), start) in mixed.iter().zip((0..).step_by(ZONE_ROWS)) {
+                let own = passes.slice(start, zone.len());
+                ranges.extend(own.set_slices().map(|(from, to)| zone.start + from..zone.start + to));
+            }
+            ranges.sort_unstable_by_key(|range| range.start);
+        }
+        Ok(RowSelection::from_consecutive_ranges(ranges.into_iter(), rows))
     }
 
     /// Has the filter's columns read first and the others only where it passes, if that is likely to save work.

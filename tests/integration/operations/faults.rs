@@ -30,6 +30,11 @@ fn is_refused_and_then_resumes(fault: Knob, cause: &str) {
         eventually(|| (ledger.offer(&service) && problems(&service) == "{}").then_some(()));
         assert_eq!(service.get("/readyz").status(), 200);
         ledger.assert_facts(&service);
+        // The gauges are of the store that has been opened anew.
+        let stored = || service.metric(r#"queuelens_storage_bytes{table="jobs"}"#).unwrap();
+        let before = stored();
+        assert!(ledger.offer(&service));
+        eventually(|| (stored() != before).then_some(()));
     }
     service.restart();
     ledger.assert_all(&mut service);

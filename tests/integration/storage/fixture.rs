@@ -186,8 +186,11 @@ impl Fixture {
     }
 
     pub fn count(&self, table: Table) -> usize {
-        let answer = self.query(&format!("SELECT count(*) FROM {}", table.name())).unwrap();
-        answer.rows.column(0).as_primitive::<Int64Type>().value(0) as usize
+        self.number(&format!("SELECT count(*) FROM {}", table.name()))
+    }
+
+    pub fn number(&self, sql: &str) -> usize {
+        self.query(sql).unwrap().rows.column(0).as_primitive::<Int64Type>().value(0) as usize
     }
 
     pub fn problem(&self, component: &str) -> Option<String> {

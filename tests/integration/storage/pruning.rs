@@ -1,10 +1,13 @@
 //! Scans read little, and leave out nothing that matches.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use queuelens::store::{Change, Rows};
 use queuelens::tables::Table;
 
-use super::fixture::{Fixture, HOUR, MINUTE, Row, assert_holds, times, times_of};
+use super::fixture::{Fixture, HOUR, MINUTE, Row, assert_holds, batch, times, times_of};
 
 /// Rows in every place that a row can be: finished files, a growing file, an open file and memory.
 fn scattered() -> (Fixture, Vec<Row>) {
@@ -116,7 +119,7 @@ fn large_row_groups_keep_their_cells_and_filters_when_compaction_copies_them() {
     for row in [rows[0], rows[20_000], rows[60_000]] {
         let sql = format!("SELECT * FROM spans WHERE trace_id = '{}' AND duration_ms > 0", row.id("trace_id"));
         let answer = fixture.query(&sql).unwrap();
-        assert!(answer.rows == super::fixture::batch(Table::Spans, &[row]));
+        assert!(answer.rows == batch(Table::Spans, &[row]));
         assert!(answer.rows_scanned <= 33_100);
     }
 }
@@ -128,4 +131,49 @@ fn a_range_of_finishing_times_prunes_and_keeps_the_unfinished_findable() {
     let finished = fixture.query(&format!("SELECT time FROM jobs WHERE finished_at >= '{}'", recent[0].time)).unwrap();
     assert_eq!((finished.rows.num_rows(), finished.rows_scanned), (60, 70));
     assert_eq!(fixture.query("SELECT time FROM jobs WHERE finished_at IS NULL").unwrap().rows.num_rows(), 20);
+}
+
+#[test]
+fn a_range_and_a_queue_give_their_rows_exactly_wherever_zones_end() {
+    let mut fixture = Fixture::new("");
+    let mut rows = fixture.archive(Table::Attempts, 40_001);
+    rows.extend(fixture.add(Table::Attempts, 5000, HOUR));
+    fixture.commit();
+    rows.extend(fixture.add(Table::Attempts, 50, HOUR));
+    for (first, last) in [(0, 45_050), (1, 16_384), (16_383, 16_385), (9_000, 42_000), (44_000, 45_020), (7, 6)] {
+        let (from, to) = (rows[first].time, rows[last].time);
+        for queue in [None, Some("high"), Some("bulk"), Some("none")] {
+            let of_queue = queue.map(|queue| format!("AND queue = '{queue}'")).unwrap_or_default();
+            let in_queue = || rows.iter().filter(|row| queue.is_none_or(|queue| row.queue() == queue));
+            let closed =
+                format!("SELECT time FROM attempts WHERE time BETWEEN '{from}' AND '{to}' {of_queue} ORDER BY 1");
+            let expected = times_of(in_queue().filter(|row| from <= row.time && row.time <= to));
+            assert!(times(&fixture.query(&closed).unwrap().rows) == expected, "{closed}");
+
+            let open = format!("SELECT count(*) FROM attempts WHERE time > '{from}' AND time < '{to}' {of_queue}");
+            let expected = in_queue().filter(|row| from < row.time && row.time < to).count();
+            assert_eq!(fixture.number(&open), expected, "{open}");
+        }
+    }
+    assert_eq!(
+        fixture.number("SELECT count(*) FROM (SELECT * FROM attempts WHERE queue = 'ai') WHERE queue = 'high'"),
+        0
+    );
+}
+
+#[test]
+fn a_row_without_a_queue_is_in_none() {
+    let mut fixture = Fixture::new("");
+    let rows = fixture.rows(2, Duration::ZERO);
+    let (schema, mut columns, _) = batch(Table::Attempts, &rows).into_parts();
+    columns[schema.index_of("queue").unwrap()] = Arc::new(StringArray::from(vec![Some(""), None]));
+    let batch = RecordBatch::try_new(schema, columns).unwrap();
+    let rows = vec![Rows { table: Table::Attempts, batch, versions: vec![1, 2], settles_at: vec![fixture.now; 2] }];
+    fixture.store.apply(Change { rows, replaced: Vec::new(), now: fixture.now });
+    for _ in 0..2 {
+        assert_eq!(fixture.number("SELECT count(*) FROM attempts WHERE queue = ''"), 1);
+        fixture.pass(10 * MINUTE);
+        fixture.settle();
+    }
+    assert_eq!(fixture.published(Table::Attempts).len(), 2);
 }
