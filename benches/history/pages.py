@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
+from urllib.parse import urlencode
 
 from harness import REPO, Row, Service, http
 from ingest.bench import print_header, print_row, verdict
@@ -14,21 +15,23 @@ from .bench import RUNS, History, Timing, fill, measure
 Query = tuple[str, Row]
 
 BROWSER_CONNECTIONS = 6
-BUCKETS = 96
+# A range's length, the width of its charts' buckets, and the target in ms.
 RANGES = {
-    "An hour": (timedelta(hours=1), 300),
-    "A day": (timedelta(days=1), 300),
-    "30 days": (timedelta(days=30), 1000),
+    "An hour": (timedelta(hours=1), timedelta(minutes=1), 300),
+    "A day": (timedelta(days=1), timedelta(minutes=15), 300),
+    "30 days": (timedelta(days=30), timedelta(hours=12), 1000),
 }
+REPLAYED_ATTEMPTS = 50_000
 LOOK_UP_TARGET_MS = 50
 
 # What each page asks for, as in dashboards/web/assets/pages. `high` is the busiest queue, with half of all jobs.
 QUEUE_FIGURES: list[Query] = [("queues", {}), ("unfinished", {}), ("llm_usage", {"by": "queue"})]
-QUEUE_PANELS = ("latency", "busy_workers", "outstanding", "distribution", "classes", "causes")
+QUEUE_PANELS = ("latency", "busy_workers", "outstanding", "classes", "causes")
 PAGES: dict[str, list[Query]] = {
     "Overview": [*QUEUE_FIGURES, ("throughput", {})],
     "Queue": [(name, params | {"queue": "high"}) for name, params in QUEUE_FIGURES]
-    + [(name, {"queue": "high"}) for name in QUEUE_PANELS],
+    + [(name, {"queue": "high"}) for name in QUEUE_PANELS]
+    + [("capacity", {"queue": "high"})],
     "Jobs": [("jobs", {})],
     "Failed attempts": [("attempts", {"outcome": "failed"})],
     "LLM": [
@@ -43,6 +46,8 @@ BUCKETED = ("throughput", "latency", "busy_workers", "outstanding", "llm_spend")
 
 
 def ask(service: Service, query: Query) -> list[Row]:
+    if query[0] == "capacity":
+        return list(json.loads(http(f"{service.web_url}/api/dashboard/capacity?{urlencode(query[1])}"))["forecasts"])
     body = json.dumps({"name": f"dashboard/{query[0]}", "params": query[1]}).encode()
     rows: list[Row] = json.loads(http(f"{service.web_url}/api/sql", body, {"Content-Type": "application/json"}))
     return rows
@@ -61,10 +66,14 @@ def cell(timing: Timing, target_ms: int) -> str:
     return f"{timing.wall_ms:.0f} ({timing.cpu_ms:.0f}), {verdict(timing.wall_ms < target_ms)}"
 
 
-def time_page(history: History, page: list[Query], length: timedelta) -> Timing:
+def time_page(history: History, page: list[Query], length: timedelta, step: timedelta) -> Timing:
     span = between(history.end - length, history.end)
-    step = {"step_ms": length // BUCKETS // timedelta(milliseconds=1)}
-    queries = [(name, params | span | (step if name in BUCKETED else {})) for name, params in page]
+    buckets = span | {"step_ms": step // timedelta(milliseconds=1)}
+    # The page replays as many buckets as hold few enough attempts, and at least one.
+    busiest = max(row["attempts"] for row in ask(history.service, ("throughput", buckets)))
+    replayed = min(length, step * max(1, REPLAYED_ATTEMPTS // busiest))
+    ranges = dict.fromkeys(BUCKETED, buckets) | {"capacity": between(history.end - replayed, history.end)}
+    queries = [(name, params | ranges.get(name, span)) for name, params in page]
     assert ask_together(history.service, queries)[0], f"{queries[0]} found nothing"
     return measure(lambda _: ask_together(history.service, queries), range(RUNS), history.service.process.pid)
 
@@ -113,10 +122,11 @@ def run(directory: Path, scale: float) -> None:
     # The demo's config gives each queue a promise, which the pages then have to work with.
     history = fill(directory, (REPO / "src/simulator/demo.toml").read_text(), 1e7 * scale, "--days=30")
     with history.service as service:
-        columns = (f"{name}: ms (CPU ms), under {target}" for name, (_, target) in RANGES.items())
+        columns = (f"{name}: ms (CPU ms), under {target}" for name, (*_, target) in RANGES.items())
         print_header(f"Pages over {history.jobs:,} jobs", "Page", *columns)
         for name, page in PAGES.items():
-            print_row(name, *(cell(time_page(history, page, length), target) for length, target in RANGES.values()))
+            cells = (cell(time_page(history, page, length, step), target) for length, step, target in RANGES.values())
+            print_row(name, *cells)
         time_look_ups(history)
 
         print_header("Size", "Table", "Rows", "MB", "Bytes a row")

@@ -6,14 +6,15 @@ import os
 import subprocess
 from pathlib import Path
 
-from harness import REPO
+from harness import REPO, binary
 
 
 @functools.cache
 def clock() -> str:
     if "CLOCK_BIN" in os.environ:
         return os.environ["CLOCK_BIN"]
-    build = ["cargo", "build", "--release", "--bench", "clock", "--message-format=json"]
+    profile = "dev" if Path(binary()).parent.name == "debug" else "release"
+    build = ["cargo", "build", "--profile", profile, "--bench", "clock", "--message-format=json"]
     messages = map(json.loads, subprocess.check_output(build, cwd=REPO).splitlines())
     return next(str(message["executable"]) for message in messages if message.get("target", {}).get("name") == "clock")
 

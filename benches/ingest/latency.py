@@ -35,12 +35,13 @@ def run(bench: Bench) -> None:
     print_header("Acknowledgements, 50 senders", "Case", "Requests/s", "p50 ms", "p99 ms", "max ms", "p99 target")
     with Queuelens(bench) as server:
         show("500 jobs a second", paced(server, bench.scaled(20)), 5)
+    flat_out = (*LIKE_PHP, "--rate", 100, "--duration", f"{bench.scaled(300)}s")
+    with Queuelens(bench) as server:
+        show("Each sender without a pause", simulate_to(server.http_address, *flat_out), 5)
     if not bench.alone:
         with Rotel(bench) as control:
-            show("The same to Rotel, which writes nothing", paced(control, bench.scaled(20)))
-    with Queuelens(bench) as server:
-        flat_out = ("--rate", 100, "--duration", f"{bench.scaled(300)}s")
-        show("Each sender without a pause", simulate_to(server.http_address, *LIKE_PHP, *flat_out), 5)
+            show("Rotel, which writes nothing, at 500 jobs a second", paced(control, bench.scaled(20)))
+            show("Rotel, each sender without a pause", simulate_to(control.http_address, *flat_out))
 
     compacting = '[storage]\npublish_interval = "10s"\n'
     with Queuelens(bench, KEEP_ALL, compacting) as server, ThreadPoolExecutor(1) as pool:

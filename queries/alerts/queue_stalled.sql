@@ -27,9 +27,16 @@ WITH history AS (
     WHERE observed_at > $to::timestamptz - INTERVAL '24 hours' AND NOT imported
       AND (observed_at <= $to AND state IN ('queued', 'retrying')
            OR observed_at > $to AND started_at > $to AND time <= $to)
+), cohorts AS (
+    -- A backlog can hold millions of jobs, so those of one second go on as one row.
+    SELECT application, environment, queue, job_name, timeout_ms, due_is_known, since, arrived,
+           count(*) AS jobs, min(job) AS first_job, max(job) AS last_job
+    FROM unstarted
+    GROUP BY application, environment, queue, job_name, timeout_ms, due_is_known, since, arrived
 ), waiting AS (
     -- A job that runs looks like one that waits, so the wait has to outlast any run.
-    SELECT j.application, j.environment, j.queue, job_name, job, coalesce(holds_spans, true) AS holds_spans,
+    SELECT j.application, j.environment, j.queue, job_name, jobs, first_job, last_job,
+           coalesce(holds_spans, true) AS holds_spans,
            to_unixtime($to::timestamptz) - last_heard AS quiet,
            to_unixtime($to::timestamptz) - last_heard_anywhere AS quiet_everywhere,
            coalesce(arrived > last_heard + 120, true) AS came_after_the_last_attempt,
@@ -37,22 +44,22 @@ WITH history AS (
            max(greatest($window, 2 * longest_run,
                         coalesce(timeout_ms / 1000 + 120, CASE WHEN runs >= 20 THEN 0 ELSE 7200 END)))
                OVER (PARTITION BY j.application, j.environment, j.queue) AS patience
-    FROM unstarted j
+    FROM cohorts j
     LEFT JOIN history h
       ON j.application = h.application AND j.queue = h.queue
      AND (j.environment IS NOT DISTINCT FROM h.environment)
     WHERE since < to_unixtime($to::timestamptz) AND coalesce(last_heard, 0) < to_unixtime($to::timestamptz) - $window
 ), overdue AS (
     SELECT *,
-           count(*) OVER (PARTITION BY application, environment, queue) AS all_jobs,
+           sum(jobs) OVER (PARTITION BY application, environment, queue) AS all_jobs,
            max(age) OVER (PARTITION BY application, environment, queue)
                - min(age) OVER (PARTITION BY application, environment, queue) AS spread
     FROM waiting
     WHERE age > patience AND (quiet IS NULL OR quiet > patience)
 )
 SELECT application, environment, queue, job_name,
-       count(*) AS hits, max(age) AS max_age, max(quiet) AS max_quiet, max(patience) AS max_patience,
-       make_array(min(job), max(job)) AS examples
+       sum(jobs) AS hits, max(age) AS max_age, max(quiet) AS max_quiet, max(patience) AS max_patience,
+       make_array(min(first_job), max(last_job)) AS examples
 FROM overdue
 WHERE all_jobs >= 50
    -- When all spans stop, the few jobs under way look stalled.

@@ -18,8 +18,8 @@ WITH buckets AS (
 runs AS (
     SELECT
         job_name,
-        floor(start_ms / $step_ms)::bigint AS starts_in,
-        floor(end_ms / $step_ms)::bigint AS ends_in,
+        (start_ms / $step_ms)::bigint AS starts_in,
+        (end_ms / $step_ms)::bigint AS ends_in,
         count(*) AS attempts,
         sum(start_ms) AS starts_ms,
         sum(end_ms) AS ends_ms

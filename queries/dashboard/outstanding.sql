@@ -29,7 +29,7 @@ lives AS (
 -- Jobs that fall due, start and finish in the same three buckets are counted as one.
 cohorts AS (
     SELECT
-        floor(due_ms / $step_ms)::bigint AS due_in,
+        (due_ms / $step_ms)::bigint AS due_in,
         CASE WHEN started_at < $to THEN started_at::bigint / (1000000 * $step_ms) END AS started_in,
         CASE WHEN finished_at < $to THEN finished_at::bigint / (1000000 * $step_ms) END AS finished_in,
         count(*) AS jobs,

@@ -24,7 +24,10 @@ SELECT
     min(promise_ms) AS promise_ms,
     count(late) AS promised,
     count(*) FILTER (WHERE late) AS late,
-    count(*) FILTER (WHERE late AND wait_exact) AS surely_late
+    count(*) FILTER (WHERE late AND wait_exact) AS surely_late,
+    -- Each is a list of values, every one followed by its count.
+    CASE WHEN $queue IS NOT NULL THEN sketch(wait_ms) FILTER (WHERE handler_ran) END AS waits,
+    CASE WHEN $queue IS NOT NULL THEN sketch(exec_ms) FILTER (WHERE handler_ran) END AS run_times
 FROM (
     SELECT
         queue, wait_ms, wait_exact, exec_ms, handler_ran, timed_out, llm_empty,

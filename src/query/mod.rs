@@ -34,6 +34,7 @@ use datafusion::sql::sqlparser::ast::{Statement, VisitMut};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use prometheus_client::registry::Registry;
+use thread_priority::ThreadPriority;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -55,6 +56,9 @@ pub type Row = serde_json::Map<String, serde_json::Value>;
 
 /// Planning recurses over the statement. Pages that are never touched cost nothing.
 const STACK_BYTES: usize = 64 << 20;
+
+/// Of 99, and a niceness of 9: a busy core turns to an acknowledgement first, and alerts are never starved.
+const PRIORITY: u8 = 25;
 
 type Source = dyn Fn() -> BoxFuture<'static, anyhow::Result<Arc<dyn View>>> + Send + Sync;
 
@@ -107,6 +111,8 @@ impl Queries {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_name("query")
             .thread_stack_size(STACK_BYTES)
+            // Where the system refuses, queries only compete on equal terms.
+            .on_thread_start(|| _ = PRIORITY.try_into().map(|low| ThreadPriority::Crossplatform(low).set_for_current()))
             .enable_all()
             .build()?;
         let shared = Shared {

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import math
 import re
 import shutil
 import statistics
 import subprocess
 import time
+from collections import Counter
 from datetime import datetime, timedelta
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
@@ -160,6 +162,10 @@ def test_an_alerts_link_leads_to_the_failing_attempt_by_true_figures(page, incid
         for rank in (50, 95, 99):
             shown = page.locator(f'[data-figure="{half}"] [data-figure="p{rank}"]').inner_text()
             assert shown_ms(shown) == rounded(percentiles[rank - 1]), f"{half} p{rank}"
+    bars = panel(page, "Distribution").locator(".plot").evaluate("plot => plot.data.map((trace) => trace.y)")
+    bands = Counter(int(4 * math.log10(max(1, run_ms(run)))) for run in ran)
+    assert [count for count in bars[1] if count] == [bands[band] for band in sorted(bands)]
+    assert sum(bars[0]) == len(ran)
 
     panel(page, "Causes of failure").get_by_role("link", name="Call timeout").click()
     expect(page.locator("td small.id")).to_have_count(len(call_timeouts))

@@ -22,18 +22,13 @@ impl Default for Distribution {
 
 impl Distribution {
     /// Leaves out NaN and the infinities.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, value: f64, count: u64) {
         match self {
             _ if !value.is_finite() => {}
             Self::Bucketed(buckets) => buckets.add(value, count),
             Self::Exact(values) if count == 1 && values.len() < EXACT_VALUES => values.push(value),
-            Self::Exact(values) => {
-                let mut buckets = Buckets { first: bucket_of(value), counts: Vec::new(), min: value, max: value };
-                values.iter().for_each(|earlier| buckets.add(*earlier, 1));
-                buckets.add(value, count);
-                *self = Self::Bucketed(buckets);
-            }
+            Self::Exact(values) => *self = Self::Bucketed(Buckets::new(values, value, count)),
         }
     }
 
@@ -89,19 +84,28 @@ pub struct Buckets {
 }
 
 impl Buckets {
-    #[inline]
+    #[cold]
+    fn new(earlier: &[f64], value: f64, count: u64) -> Self {
+        let mut buckets = Self { first: bucket_of(value), counts: vec![count], min: value, max: value };
+        earlier.iter().for_each(|earlier| buckets.add(*earlier, 1));
+        buckets
+    }
+
+    #[inline(always)]
     fn add(&mut self, value: f64, count: u64) {
-        let bucket = bucket_of(value);
-        if bucket < self.first {
-            self.counts.splice(..0, std::iter::repeat_n(0, (self.first - bucket) as usize));
-            self.first = bucket;
+        if value < self.min || value > self.max {
+            self.widen(value);
         }
-        let index = (bucket - self.first) as usize;
-        if index >= self.counts.len() {
-            self.counts.resize(index + 1, 0);
-        }
-        self.counts[index] += count;
+        self.counts[(bucket_of(value) - self.first) as usize] += count;
+    }
+
+    #[cold]
+    fn widen(&mut self, value: f64) {
         (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        let first = bucket_of(self.min);
+        self.counts.splice(..0, std::iter::repeat_n(0, (self.first - first) as usize));
+        self.counts.resize((bucket_of(self.max) - first + 1) as usize, 0);
+        self.first = first;
     }
 }
 

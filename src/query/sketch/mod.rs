@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Float64Array, Float64Builder, ListArray, ListBuilder,
 };
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use datafusion::common::{Result, ScalarValue, exec_err, not_impl_err, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -152,12 +153,13 @@ impl GroupsAccumulator for Groups {
         group_count: usize,
     ) -> Result<()> {
         self.0.resize_with(group_count, Distribution::default);
-        for (row, (value, group)) in values[0].as_primitive::<Float64Type>().iter().zip(groups).enumerate() {
-            if let Some(value) = value
-                && filter.is_none_or(|filter| filter.is_valid(row) && filter.value(row))
-            {
-                self.0[*group].add(value, 1);
-            }
+        let passes = filter.map(|filter| NullBuffer::new(filter.values().clone()));
+        let passes = NullBuffer::union(passes.as_ref(), filter.and_then(|filter| filter.nulls()));
+        let counted = NullBuffer::union(passes.as_ref(), values[0].nulls());
+        let runs = counted.map_or(vec![(0, groups.len())], |counted| counted.valid_slices().collect());
+        let values = values[0].as_primitive::<Float64Type>().values();
+        for (from, to) in runs {
+            values[from..to].iter().zip(&groups[from..to]).for_each(|(value, group)| self.0[*group].add(*value, 1));
         }
         Ok(())
     }

@@ -134,16 +134,29 @@ const outcomes = async (data, queue) =>
     ["Succeeded", "succeeded", "good", "bar"],
   ]);
 
+/** @param {number[]} sketch Its counts, in four bands to each power of ten. */
+function byBand(sketch) {
+  /** @type {Map<number, number>} */
+  const counts = new Map();
+  for (let at = 0; at < sketch.length; at += 2) {
+    const band = Math.floor(4 * Math.log10(Math.max(1, sketch[at] ?? 0)));
+    counts.set(band, (counts.get(band) ?? 0) + (sketch[at + 1] ?? 0));
+  }
+  return counts;
+}
+
 /** @type {Load} */
 async function distribution(data, queue) {
-  const rows = await data.rows("distribution", { queue });
-  const [first, last] = [rows[0]?.band, rows.at(-1)?.band];
-  if (!rows.length) return null;
+  const [figures] = await data.rows("queues", { queue });
+  const [waited, ran] = [byBand(figures?.waits ?? []), byBand(figures?.run_times ?? [])];
+  const used = [...waited.keys(), ...ran.keys()];
+  if (!used.length) return null;
+  const [first, last] = [Math.min(...used), Math.max(...used)];
   const bands = Array.from({ length: last - first + 1 }, (_, at) => first + at);
   /** @param {number} band */
   const edge = (band) => (band ? duration(10 ** (band / 4)) : "0");
-  /** @param {string} column */
-  const values = (column) => bands.map((band) => rows.find((row) => row.band === band)?.[column] ?? 0);
+  /** @param {Map<number, number>} counts */
+  const values = (counts) => bands.map((band) => counts.get(band) ?? 0);
   const marks = [1, 10, 100, SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR, 12 * HOUR];
   /** @type {import("../ui/chart.js").Axis} */
   const x = {
@@ -154,8 +167,8 @@ async function distribution(data, queue) {
   };
   /** @type {Series[]} */
   const series = [
-    { name: "Wait", tone: "wait", mark: "bar", values: values("waited") },
-    { name: "Run time", tone: "run", mark: "bar", values: values("ran") },
+    { name: "Wait", tone: "wait", mark: "bar", values: values(waited) },
+    { name: "Run time", tone: "run", mark: "bar", values: values(ran) },
   ];
   return { x, series, format: compact, sideBySide: true };
 }
