@@ -10,18 +10,21 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::{Report, examine};
+use super::{DEFAULT_WINDOW, Report, examine, refusals};
 use crate::query::{Queries, QueryError};
+use crate::receiver::Receiver;
 use crate::time::Timestamp;
 
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
-pub fn router(queries: Queries) -> Router {
-    Router::new().route("/api/doctor", get(report)).with_state(Arc::new(Doctor { queries, last: Mutex::default() }))
+pub fn router(queries: Queries, receiver: Arc<Receiver>) -> Router {
+    let doctor = Doctor { queries, receiver, last: Mutex::default() };
+    Router::new().route("/api/doctor", get(report)).with_state(Arc::new(doctor))
 }
 
 struct Doctor {
     queries: Queries,
+    receiver: Arc<Receiver>,
     /// Held while a report is made, so that many open pages cost one.
     last: Mutex<Option<Kept>>,
 }
@@ -53,7 +56,9 @@ async fn report(
     if let Some(kept) = last.as_ref().filter(usable) {
         return Ok(Json(kept.report.clone()));
     }
-    let report = examine(&doctor.queries, Timestamp::now(), since).await?;
+    let now = Timestamp::now();
+    let mut report = examine(&doctor.queries, now, since).await?;
+    report.findings.splice(..0, refusals::finding(doctor.receiver.losses(), now - since.unwrap_or(DEFAULT_WINDOW)));
     *last = Some(Kept { made: Instant::now(), since, report: report.clone() });
     Ok(Json(report))
 }

@@ -3,6 +3,7 @@
 
 mod api;
 mod check;
+mod refusals;
 
 use std::time::Duration;
 

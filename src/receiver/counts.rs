@@ -1,5 +1,6 @@
-//! What came in and what was turned down, for `/metrics` and the server's own log.
+//! What came in and what was turned down, for `/metrics`, `doctor` and the server's own log.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -9,10 +10,19 @@ use prometheus_client::registry::Registry;
 
 use super::{Refusal, Signal};
 use crate::otlp::validate::Refused;
+use crate::time::Timestamp;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 type Labels = [(&'static str, &'static str); 2];
+
+/// Requests whose spans were refused for one kind of reason, and will not be sent again.
+#[derive(Clone, Default)]
+pub struct Loss {
+    pub requests: u64,
+    pub last_at: Timestamp,
+    pub last_reason: String,
+}
 
 #[derive(Default)]
 pub struct Counts {
@@ -20,6 +30,7 @@ pub struct Counts {
     spans: Counter,
     refused_spans: Counter,
     bytes: Counter,
+    losses: Mutex<BTreeMap<&'static str, Loss>>,
     last_warning: Mutex<Option<Instant>>,
 }
 
@@ -36,6 +47,9 @@ impl Counts {
     }
 
     pub fn request(&self, signal: Option<Signal>, refusal: Option<&Refusal>) {
+        if let Some(refusal) = refusal.filter(|refusal| signal == Some(Signal::Traces) && !refusal.is_retryable()) {
+            self.lose(refusal.label(), refusal);
+        }
         let signal = match signal {
             Some(Signal::Traces) => "traces",
             Some(Signal::Metrics) => "metrics",
@@ -55,8 +69,19 @@ impl Counts {
         self.bytes.inc_by(bytes as u64);
         if let Some(refused) = refused {
             self.refused_spans.inc_by(refused.count);
+            self.lose("some_spans", refused);
             self.warn(refused);
         }
+    }
+
+    pub fn losses(&self) -> Vec<Loss> {
+        self.losses.lock().values().cloned().collect()
+    }
+
+    fn lose(&self, kind: &'static str, reason: impl ToString) {
+        let mut losses = self.losses.lock();
+        let loss = losses.entry(kind).or_default();
+        *loss = Loss { requests: loss.requests + 1, last_at: Timestamp::now(), last_reason: reason.to_string() };
     }
 
     /// Most exporters hide the answer from their users, so it is logged here too, now and then.

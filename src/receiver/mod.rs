@@ -19,6 +19,7 @@ use prometheus_client::registry::Registry;
 
 pub use crate::access::DEFAULT_APPLICATION;
 pub use capacity::Capacity;
+pub use counts::Loss;
 
 use crate::access::{Denied, Gate};
 use crate::config::server::LimitsConfig;
@@ -101,6 +102,10 @@ impl Receiver {
             request.headers().get(APPLICATION_HEADER).map(|name| CompactString::from_utf8_lossy(name.as_bytes()));
         let sender = Sender { application: named.unwrap_or(DEFAULT_APPLICATION.into()), imported: true };
         http::export(self, Some(Signal::Traces), request, Ok::<_, Denied>(sender)).await
+    }
+
+    pub fn losses(&self) -> Vec<Loss> {
+        self.counts.losses()
     }
 
     pub fn register_metrics(&self, registry: &mut Registry) {

@@ -94,7 +94,7 @@ impl Server {
         background.spawn(upkeep.task(&mut registry));
 
         let guarded = web::api::router(queries.clone())
-            .merge(doctor::router(queries.clone()))
+            .merge(doctor::router(queries.clone(), receiver.clone()))
             .merge(dashboard::router(queries.clone()))
             .merge(alert_routes)
             .merge(metrics::router(registry));

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::service::Service;
+use crate::service::spans::{request, span};
+use crate::service::{PROTOBUF, Service};
 
 #[test]
 fn the_command_prints_the_fix_and_fails_while_there_is_one_to_make() {
@@ -25,4 +26,17 @@ fn the_command_prints_the_fix_and_fails_while_there_is_one_to_make() {
 
     assert_eq!(page("?since=1000y").json::<Value>().unwrap()["findings"][0]["check"], "timeouts_invisible");
     assert_eq!(page("?since=10").status(), 400);
+}
+
+#[test]
+fn spans_that_are_refused_for_want_of_a_token_are_a_finding() {
+    let service = Service::start("auth.ingest.shop = 'sesame'");
+    assert!(service.cli(&["doctor"]).status.success());
+    for _ in 0..2 {
+        assert_eq!(service.otlp("/v1/traces", PROTOBUF).body(request([span(1)])).send().unwrap().status(), 401);
+    }
+    let output = service.cli(&["doctor"]);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(!output.status.success() && text.contains("ERROR: Spans are being refused"), "{text}");
+    assert!(text.contains("token") && text.contains("started: 2)"), "{text}");
 }

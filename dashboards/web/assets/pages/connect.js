@@ -42,7 +42,7 @@ const GUIDES = {
   Celery: (settings) => [
     [
       "Install the instrumentation.",
-      "pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http opentelemetry-instrumentation-celery",
+      "pip install opentelemetry-instrumentation-celery opentelemetry-sdk opentelemetry-exporter-otlp-proto-http",
     ],
     [
       ["Copy ", download("tracing.py"), " into your project, and import it where the Celery app is made."],
