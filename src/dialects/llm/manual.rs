@@ -19,6 +19,7 @@ pub fn add(span: &Sighting<'_, '_>, call: &mut Call) {
         input: span.count("llm.input_tokens"),
         output: span.count("llm.output_tokens"),
         cached: span.count("llm.cached_tokens"),
+        cache_write: span.count("llm.cache_write_tokens"),
         ..Usage::default()
     });
     call.finish_reason = call.finish_reason.take().or_else(|| span.text("llm.finish_reason"));

@@ -62,17 +62,22 @@ fn an_agents_total_is_not_added_to_its_calls_and_parallel_calls_stay_apart() {
 fn cost_counts_cached_tokens_at_their_rates_and_is_unknown_without_a_price() {
     let cached =
         json!({"gen_ai.usage.cache_read.input_tokens": 600_000, "gen_ai.usage.cache_creation.input_tokens": 100_000});
+    let by_hand = json!({
+        "llm.model": "own", "llm.input_tokens": 1_000_000, "llm.output_tokens": 100_000,
+        "llm.cached_tokens": 600_000, "llm.cache_write_tokens": 100_000,
+    });
     let mut rig = joined_under(
         "[prices]\nown = { input = 2, output = 10, cached = 0.5, cache_write = 4 }",
         &[
             span(1, "chat", 0.0, 1.0, usage("own", 1_000_000, 100_000)).with(cached),
             span(2, "chat", 2.0, 3.0, usage("gpt-4o-mini-2024-07-18", 1_000_000, 1_000_000)),
             span(3, "chat", 4.0, 5.0, usage("unheard-of", 10, 10)),
+            span(4, "llm.ask", 6.0, 7.0, by_hand),
         ],
     );
     assert_eq!(
         rig.lines("SELECT cost_usd, job_key FROM llm_calls ORDER BY time"),
-        ["2.3 null", "0.75 null", "null null"]
+        ["2.3 null", "0.75 null", "null null", "2.3 null"]
     );
 }
 
