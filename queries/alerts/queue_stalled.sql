@@ -35,7 +35,7 @@ WITH history AS (
     GROUP BY application, environment, queue, job_name, timeout_ms, due_is_known, since, arrived
 ), waiting AS (
     -- A job that runs looks like one that waits, so the wait has to outlast any run.
-    SELECT j.application, j.environment, j.queue, job_name, jobs, first_job, last_job,
+    SELECT j.application, j.environment, j.queue, job_name, jobs, first_job, last_job, arrived,
            coalesce(holds_spans, true) AS holds_spans,
            to_unixtime($to::timestamptz) - last_heard AS quiet,
            to_unixtime($to::timestamptz) - last_heard_anywhere AS quiet_everywhere,
@@ -52,13 +52,16 @@ WITH history AS (
 ), overdue AS (
     SELECT *,
            sum(jobs) OVER (PARTITION BY application, environment, queue) AS all_jobs,
+           max(arrived) OVER (PARTITION BY application, environment, queue) AS last_arrived,
            max(age) OVER (PARTITION BY application, environment, queue)
                - min(age) OVER (PARTITION BY application, environment, queue) AS spread
     FROM waiting
     WHERE age > patience AND (quiet IS NULL OR quiet > patience)
 )
 SELECT application, environment, queue, job_name,
-       sum(jobs) AS hits, max(age) AS max_age, max(quiet) AS max_quiet, max(patience) AS max_patience,
+       -- No data before the last job leaves the day that is read, which would look like a recovery.
+       sum(jobs) FILTER (WHERE last_arrived > to_unixtime($to::timestamptz) - 22 * 3600) AS hits,
+       max(age) AS max_age, max(quiet) AS max_quiet, max(patience) AS max_patience,
        make_array(min(first_job), max(last_job)) AS examples
 FROM overdue
 WHERE all_jobs >= 50

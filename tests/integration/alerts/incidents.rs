@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use queuelens::alerts::{BacktestRequest, Phase};
+use queuelens::alerts::{BacktestRequest, Ending, Phase};
 use queuelens::config::Period;
 use queuelens::simulator::{Effect, Fault, Instrumentation, QueueModel, Scenario};
 use serde_json::json;
@@ -163,6 +163,16 @@ fn a_stall_shows_when_no_other_queue_is_heard() {
         watch.run_until(minutes(32));
         watch.assert_fired_and_recovered([("only", "QueueStalled")]);
     }
+}
+
+#[test]
+fn a_stall_whose_jobs_grow_too_old_to_count_has_not_recovered() {
+    let idle = QueueModel { jobs_per_second: 0.0, ..quick_queue("only") };
+    let stalled = scenario(vec![idle], minutes(26 * 60)).with_incident(Scenario::ALWAYS, "only", Effect::Stall);
+    let mut watch = Watch::new("[alerts]\ninterval = '30m'", stalled.with_batch(minutes(1), "only", 60));
+    watch.run_until(minutes(25 * 60));
+    let events: Vec<_> = watch.history().into_iter().map(|event| (event.rule, event.ending)).collect();
+    assert_eq!(events, [("QueueStalled".into(), None), ("QueueStalled".into(), Some(Ending::NoData))]);
 }
 
 #[test]
