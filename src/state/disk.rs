@@ -140,7 +140,7 @@ impl Disk {
                     .and_then(|blob| visit(slot.value(), &blob))
                     .is_none()
                 {
-                    self.damaged(drawer, slot.value())?;
+                    self.damaged(drawer)?;
                 }
             }
             Ok(())
@@ -150,8 +150,9 @@ impl Disk {
         }
     }
 
-    fn damaged(&self, drawer: Drawer, slot: Slot) -> anyhow::Result<()> {
-        let place = format!("{} is damaged in {drawer:?} at {slot:?}", self.path.display());
+    fn damaged(&self, drawer: Drawer) -> anyhow::Result<()> {
+        // Without the slot, since each new text is logged, and damage can span thousands.
+        let place = format!("{} is damaged in {drawer:?}", self.path.display());
         if matches!(drawer, Drawer::Format | Drawer::Checkpoint) {
             bail!("{place}; restore the data directory from a backup");
         }
