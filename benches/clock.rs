@@ -10,6 +10,7 @@ use queuelens::engine::Engine;
 use queuelens::health::Health;
 use queuelens::log::{DataDir, Entry, Record};
 use queuelens::simulator::{Event, Packing, Scenario, Simulator};
+use queuelens::tables::Table;
 use queuelens::time::Timestamp;
 
 #[global_allocator]
@@ -61,9 +62,16 @@ impl Clock {
     }
 
     fn settle(&mut self) -> Result<()> {
-        self.advance_to(self.now + 3 * DAY + CHECKPOINT)?;
-        self.engine.store().drain();
-        self.checkpoint()
+        // Past each of the join's deadlines. The checkpoints between them would be idle.
+        for wait in [CHECKPOINT / 4, 4 * CHECKPOINT, 3 * DAY] {
+            self.next_checkpoint = self.now + wait;
+            self.advance_to(self.next_checkpoint)?;
+        }
+        let store = self.engine.store();
+        store.drain();
+        self.checkpoint()?;
+        ensure!(Table::ALL.iter().all(|table| store.usage(*table).open_rows == 0), "some rows are still open");
+        Ok(())
     }
 
     fn apply(&mut self, entry: Entry) -> Result<()> {

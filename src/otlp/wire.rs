@@ -56,10 +56,10 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// The value of a single message or string field; empty when it is absent.
+    /// The value of a single message or string field; empty when it is absent. Validation refuses a second.
     #[inline]
     pub fn single(self, number: u32) -> &'a [u8] {
-        self.repeated(number).last().unwrap_or_default()
+        self.repeated(number).next().unwrap_or_default()
     }
 
     #[inline(always)]

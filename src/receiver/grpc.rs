@@ -70,6 +70,12 @@ async fn only_message(
         Code::OutOfRange | Code::ResourceExhausted => Refusal::TooLarge(limit),
         _ => Refusal::Undecodable(status.message().to_owned()),
     });
+    // Tonic would copy the usual message, which is not compressed.
+    if let [0, a, b, c, d, message @ ..] = &bytes[..]
+        && u32::from_be_bytes([*a, *b, *c, *d]) as usize == message.len()
+    {
+        return Ok(Payload { bytes: bytes.slice(HEADER_SIZE..), charge });
+    }
     let charged = bytes.len();
     let mut messages = Streaming::new_request(Raw, Body::from(bytes), compression, Some(limit));
     let (Some(bytes), None) = (messages.message().await.map_err(refusal)?, messages.message().await.map_err(refusal)?)
