@@ -38,7 +38,7 @@ def command(server: Queuelens, *args: str) -> None:
 def named_queries(server: Queuelens) -> dict[str, float]:
     now = datetime.now(UTC)
     [job] = server.sql("SELECT job_key, job_id, trace_id, queue FROM jobs WHERE queue = 'ai' AND attempts > 1 LIMIT 1")
-    values: Row = {**job, "from": (now - timedelta(days=1)).isoformat(), "to": now.isoformat(), "window": 300}
+    values: Row = {**job, "id": job["job_id"], "from": (now - timedelta(days=1)).isoformat(), "to": now.isoformat()}
     times = {}
     for query in json.loads(http(f"{server.web_url}/api/queries")):
         params = {param["name"]: values[param["name"]] for param in query["params"] if "default" not in param}
