@@ -80,7 +80,7 @@ pub async fn backtest(
     );
 
     // Through a timestamp, which is bounded.
-    let to = Time::from_timestamp_nanos(Timestamp::from(to.unwrap_or(now).min(now)).0);
+    let to = Time::from(Timestamp::from(to.unwrap_or(now).min(now)));
     let steps = span.0.div_duration_f64(step) as u32;
     let (mut active, mut alerts) = (Active::default(), Vec::<Alert>::new());
     let mut evaluations = 0;

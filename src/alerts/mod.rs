@@ -109,7 +109,7 @@ impl Alerts {
         now: Timestamp,
     ) -> anyhow::Result<Self> {
         let (ledger, mut book) = Ledger::open(data_dir, keeper)?;
-        book.awake(Time::from_timestamp_nanos(now.0), Duration::ZERO);
+        book.awake(now.into(), Duration::ZERO);
         book.outbox.retry_now();
         let book = Arc::new(Mutex::new((book, ledger)));
         // Weak, or the queries would keep the file locked.
@@ -164,7 +164,7 @@ impl Alerts {
 
     pub async fn backtest(&self, request: BacktestRequest, now: Timestamp) -> anyhow::Result<Backtest> {
         let downtime = self.read(|book| book.downtime.clone()).await;
-        backtest::backtest(request, &self.config(), &self.0.queries, &downtime, Time::from_timestamp_nanos(now.0)).await
+        backtest::backtest(request, &self.config(), &self.0.queries, &downtime, now.into()).await
     }
 
     fn config(&self) -> Arc<Config> {

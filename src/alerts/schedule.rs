@@ -46,7 +46,7 @@ impl Alerts {
     /// Evaluates the rules that are due at `now`, and fills the outbox. For a virtual clock.
     pub async fn evaluate(&self, now: Timestamp) {
         for lane in Lane::ALL {
-            self.evaluate_lane(lane, Time::from_timestamp_nanos(now.0)).await;
+            self.evaluate_lane(lane, now.into()).await;
         }
     }
 

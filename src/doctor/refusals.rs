@@ -18,7 +18,7 @@ pub fn finding(mut losses: Vec<Loss>, since: Timestamp) -> Option<Finding> {
         title: "Spans are being refused".into(),
         explanation: "Senders do not retry these, and most do not report them, so their jobs are missing.".into(),
         evidence: losses.iter().map(evidence).collect(),
-        last_seen: chrono::DateTime::from_timestamp_nanos(losses.iter().map(|loss| loss.last_at).max()?.0),
+        last_seen: losses.iter().map(|loss| loss.last_at).max()?.into(),
         fix: "Mend the sender as the reason says. A token goes in OTEL_EXPORTER_OTLP_HEADERS.".into(),
         paste: None,
     })

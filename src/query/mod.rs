@@ -24,7 +24,6 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use chrono::DateTime;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::execution::SessionState;
@@ -263,7 +262,7 @@ impl Queries {
             };
             state.mark_start_execution();
             if let Some(now) = self.now {
-                state.execution_props_mut().query_execution_start_time = Some(DateTime::from_timestamp_nanos(now.0));
+                state.execution_props_mut().query_execution_start_time = Some(now.into());
             }
             literals.fill(&mut statement)?;
             let ControlFlow::Continue(()) = statement.visit(&mut quoted::QuotedLimits);
