@@ -29,6 +29,12 @@ def binary() -> str:
     return os.environ["QUEUELENS_BIN"]
 
 
+def without_alerts() -> str:
+    """A config under which the server runs no query of its own, so its figures of queries are the test's."""
+    rules = [file.stem.title().replace("_", "") for file in (REPO / "queries" / "alerts").glob("*.sql")]
+    return "[alerts.rules]\n" + "".join(f"{rule}.enabled = false\n" for rule in rules)
+
+
 def free_port() -> int:
     while True:
         with socket.socket() as probe:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
-from harness import Service, eventually, free_port
+from harness import Service, eventually, free_port, without_alerts
 
 PASSWORD = "correct-horse"
 ENDLESS = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000)"
@@ -31,7 +31,7 @@ def port() -> int:
 
 @pytest.fixture(scope="module")
 def filled(tmp_path_factory, port) -> Iterator[Service]:
-    with Service(tmp_path_factory.mktemp("postgres"), config(port)) as service:
+    with Service(tmp_path_factory.mktemp("postgres"), config(port) + without_alerts()) as service:
         service.replay("laravel/with-listeners")
         service.stop()  # which decides on every span, so that the tables stand still
         service.start()

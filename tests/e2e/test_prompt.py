@@ -6,9 +6,15 @@ from contextlib import ExitStack, closing
 
 import pexpect
 import pytest
-from harness import Service, binary, eventually
+from harness import Service, binary, eventually, without_alerts
 
 PROMPT = "queuelens> "
+ENDLESS = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000000);"
+
+
+@pytest.fixture
+def service(start_service) -> Service:
+    return start_service(without_alerts())
 
 
 @pytest.fixture
@@ -53,10 +59,22 @@ def test_no_format_passes_a_control_character(open_prompt):
 
 def test_ctrl_c_stops_the_query_and_not_the_prompt(service, open_prompt):
     terminal = open_prompt()
-    terminal.sendline("SELECT sum(value % 7) FROM generate_series(1, 1000000000000000);")
-    eventually(lambda: all(service.metrics()["queuelens_queries_running"] for _ in range(20)))
+    terminal.sendline(ENDLESS)
+    eventually(lambda: service.metrics()["queuelens_queries_running"])
     terminal.sendintr()
     terminal.expect_exact("stopped")
     terminal.expect_exact(PROMPT)
     eventually(lambda: service.metrics().get('queuelens_queries_total{outcome="cancelled"}'), timeout=20)
+    enter(terminal, "SELECT 6 * 7 AS answer;", "    42")
+
+
+def test_ctrl_c_right_after_the_first_statement_leaves_the_prompt_open(open_prompt):
+    terminal = open_prompt()
+    terminal.delaybeforesend = None
+    terminal.sendline(ENDLESS)
+    terminal.expect_exact("\n")
+    # One that comes while the line editor still has the terminal is not a signal yet.
+    terminal.sendintr()
+    while terminal.expect_exact(["stopped", pexpect.TIMEOUT], timeout=1):
+        terminal.sendintr()
     enter(terminal, "SELECT 6 * 7 AS answer;", "    42")

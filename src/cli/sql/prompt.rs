@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{Style, printable};
 use super::{Shell, list_named_queries, parameter};
@@ -25,8 +26,11 @@ pub async fn run(mut shell: Shell) -> Result<()> {
     if let Some(file) = history.as_ref().filter(|file| file.exists()) {
         editor.load_history(file).unwrap_or_else(|error| eprintln!("cannot read {}: {error}", file.display()));
     }
+    // The first listener takes the signal over for good, so a Ctrl-C right after the first Enter cannot end the process.
+    drop(signal(SignalKind::interrupt())?);
     println!(r"Type \? for help.");
     while let Some(input) = read_input(&mut editor)? {
+        let mut interrupts = signal(SignalKind::interrupt())?;
         if matches!(input.trim(), r"\q" | "exit" | "quit") {
             break;
         }
@@ -36,7 +40,7 @@ pub async fn run(mut shell: Shell) -> Result<()> {
         }
         let outcome = tokio::select! {
             outcome = obey(&mut shell, &input) => outcome,
-            _ = tokio::signal::ctrl_c() => Err(anyhow!("stopped")),
+            _ = interrupts.recv() => Err(anyhow!("stopped")),
         };
         if let Err(error) = outcome {
             eprintln!("{}", printable(&format!("{error:#}")));
