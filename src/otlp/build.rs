@@ -1,6 +1,6 @@
 //! Writes OTLP messages straight into a buffer.
 
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{encode_varint, encoded_len_varint};
 
 use super::view::Value;
 use super::wire::{Wire, put};
@@ -24,16 +24,18 @@ pub fn attribute(message: &mut Vec<u8>, number: u32, key: &str, value: Value<'_>
 
 /// Appends the message that `write` appends, as field `number`.
 pub fn nested<T>(message: &mut Vec<u8>, number: u32, write: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-    encode_key(number, WireType::LengthDelimited, message);
-    message.push(0);
+    put(message, number, Wire::Bytes(&[]));
     let start = message.len();
     let written = write(message);
-    let length = (message.len() - start) as u64;
-    let width = encoded_len_varint(length);
-    if width > 1 {
-        message.splice(start..start, std::iter::repeat_n(0, width - 1));
+    match message.len() - start {
+        length @ ..0x80 => message[start - 1] = length as u8,
+        length => {
+            let width = encoded_len_varint(length as u64);
+            message.resize(start + length + width - 1, 0);
+            message.copy_within(start..start + length, start + width - 1);
+            encode_varint(length as u64, &mut &mut message[start - 1..]);
+        }
     }
-    encode_varint(length, &mut &mut message[start - 1..start - 1 + width]);
     written
 }
 

@@ -3,6 +3,8 @@
 //! It reads all of proto3 JSON: numbers as strings, `null` for any field, enum names, `snake_case` keys and every
 //! kind of base64. Ids are hex, as OTLP demands.
 
+use std::ops::{Deref, DerefMut};
+
 use base64::Engine;
 use base64::alphabet::{STANDARD, URL_SAFE};
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -50,7 +52,7 @@ pub fn traces(json: &[u8]) -> Result<Vec<u8>, JsonError> {
 /// Checks only that a request whose content is not used is JSON.
 pub fn framing(json: &[u8]) -> Result<(), JsonError> {
     forgiving(json, |json| {
-        let mut input = Jiter::new(json).with_allow_inf_nan();
+        let mut input = Input::new(json);
         input.next_skip()?;
         Ok(input.finish()?)
     })
@@ -66,11 +68,46 @@ fn forgiving<T>(json: &[u8], read: impl Fn(&[u8]) -> Step<T>) -> Result<T, JsonE
 }
 
 fn transcode(json: &[u8]) -> Step<Vec<u8>> {
-    let mut input = Jiter::new(json).with_allow_inf_nan();
+    let mut input = Input::new(json);
     let mut out = Vec::with_capacity(json.len() / 2);
-    object(&mut input, Message::Request, &mut out, 0)?;
-    input.finish()?;
-    Ok(out)
+    let read = object(&mut input, Message::Request, &mut out, 0).and_then(|()| Ok(input.finish()?));
+    read.map(|()| out).map_err(|error| {
+        let offset = error.offset + json.len() - input.text.len();
+        Box::new(JsonError { offset, ..*error })
+    })
+}
+
+/// A parser that can pass over known text. It counts its offsets from the last such place.
+struct Input<'a> {
+    text: &'a [u8],
+    parser: Jiter<'a>,
+}
+
+impl<'a> Input<'a> {
+    fn new(text: &'a [u8]) -> Self {
+        Self { text, parser: Jiter::new(text).with_allow_inf_nan() }
+    }
+
+    /// Passes over `known`, if that comes next and a string follows it.
+    #[inline(always)]
+    fn skip_to_string(&mut self, known: &str) -> bool {
+        let rest = self.text[self.parser.current_index()..].strip_prefix(known.as_bytes());
+        rest.filter(|rest| rest.starts_with(b"\"")).map(|rest| *self = Self::new(rest)).is_some()
+    }
+}
+
+impl<'a> Deref for Input<'a> {
+    type Target = Jiter<'a>;
+
+    fn deref(&self) -> &Jiter<'a> {
+        &self.parser
+    }
+}
+
+impl DerefMut for Input<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.parser
+    }
 }
 
 /// The text with U+FFFD for bytes that are not UTF-8, and for escaped halves of surrogate pairs.
@@ -93,24 +130,45 @@ fn mend_characters(json: &[u8]) -> Vec<u8> {
     text
 }
 
-fn object(input: &mut Jiter<'_>, message: Message, out: &mut Vec<u8>, depth: u32) -> Step {
+fn object(input: &mut Input<'_>, message: Message, out: &mut Vec<u8>, depth: u32) -> Step {
     if depth > MAX_DEPTH {
         return Err(invalid(input.current_index(), Malformed::TooDeep.to_string()));
     }
-    let mut next = input.next_object()?.map(|key| field_named(message, key));
-    while let Some(field) = next {
-        match (field, input.peek()?) {
-            (None, peek) | (_, peek @ Peek::Null) => input.known_skip(peek)?,
-            (Some(field), _) if field.repeated => {
-                let mut item = input.next_array()?;
-                while let Some(peek) = item {
-                    value(input, peek, field, out, depth)?;
-                    item = input.array_step()?;
-                }
-            }
-            (Some(field), peek) => value(input, peek, field, out, depth)?,
+    // Most of a request is attributes, and most of an attribute is the same text as in every other.
+    if message == Message::KeyValue && depth < MAX_DEPTH && input.skip_to_string(r#"{"key":"#) {
+        put(out, 1, Wire::Bytes(input.known_str()?.as_bytes()));
+        if input.skip_to_string(r#","value":{"stringValue":"#) {
+            nested(out, 2, |out| {
+                put(out, 1, Wire::Bytes(input.known_str()?.as_bytes()));
+                later_members(input, Message::AnyValue, out, depth + 1)
+            })?;
         }
-        next = input.next_key()?.map(|key| field_named(message, key));
+    } else {
+        let Some(field) = input.next_object()?.map(|key| field_named(message, key)) else { return Ok(()) };
+        member(input, field, out, depth)?;
+    }
+    later_members(input, message, out, depth)
+}
+
+#[inline(always)]
+fn later_members(input: &mut Input<'_>, message: Message, out: &mut Vec<u8>, depth: u32) -> Step {
+    while let Some(field) = input.next_key()?.map(|key| field_named(message, key)) {
+        member(input, field, out, depth)?;
+    }
+    Ok(())
+}
+
+fn member(input: &mut Input<'_>, field: Option<&Field>, out: &mut Vec<u8>, depth: u32) -> Step {
+    match (field, input.peek()?) {
+        (None, peek) | (_, peek @ Peek::Null) => input.known_skip(peek)?,
+        (Some(field), _) if field.repeated => {
+            let mut item = input.next_array()?;
+            while let Some(peek) = item {
+                value(input, peek, field, out, depth)?;
+                item = input.array_step()?;
+            }
+        }
+        (Some(field), peek) => value(input, peek, field, out, depth)?,
     }
     Ok(())
 }
@@ -124,7 +182,7 @@ fn field_named(message: Message, key: &str) -> Option<&'static Field> {
     })
 }
 
-fn value(input: &mut Jiter<'_>, peek: Peek, field: &Field, out: &mut Vec<u8>, depth: u32) -> Step {
+fn value(input: &mut Input<'_>, peek: Peek, field: &Field, out: &mut Vec<u8>, depth: u32) -> Step {
     let offset = input.current_index();
     let expected = |what: &str| invalid(offset, format!("{} must be {what}", field.name));
     match field.holds {

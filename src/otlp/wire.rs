@@ -106,7 +106,19 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 /// Appends one field to a message.
+#[inline(always)]
 pub fn put(message: &mut Vec<u8>, number: u32, value: Wire<'_>) {
+    match value {
+        // Its key and its length take a byte each.
+        Wire::Bytes(bytes) if number < 16 && bytes.len() < 0x80 => {
+            message.extend_from_slice(&[(number as u8) << 3 | 2, bytes.len() as u8]);
+            message.extend_from_slice(bytes);
+        }
+        _ => put_any(message, number, value),
+    }
+}
+
+fn put_any(message: &mut Vec<u8>, number: u32, value: Wire<'_>) {
     use prost::encoding::{WireType, encode_key, encode_varint};
     match value {
         Wire::Varint(value) => {

@@ -29,7 +29,11 @@ fn list<T>(items: &[T], each: impl Fn(&T) -> Value) -> Value {
 }
 
 fn attributes_json(attributes: &[KeyValue]) -> Value {
-    list(attributes, |pair| json!({ "value": pair.value.as_ref().map(any_json), "key": pair.key }))
+    // The usual order, with the key first, has a path of its own.
+    list(attributes, |pair| match (pair.key.len() % 3, pair.value.as_ref().map(any_json)) {
+        (0, value) => json!({ "value": value, "key": pair.key }),
+        (_, value) => json!({ "key": pair.key, "value": value }),
+    })
 }
 
 fn span_json(span: &Span) -> Value {
@@ -138,6 +142,27 @@ fn a_value_that_does_not_fit_is_refused_by_its_field() {
     ] {
         let error = json::traces(&wrapped(fields.as_bytes())).unwrap_err();
         assert!(error.problem.contains(named), "{error}");
+    }
+}
+
+#[test]
+fn an_attribute_that_starts_as_usual_can_go_on_in_any_way() {
+    let usual = span(r#""attributes":[{ "key":"k","value":{"stringValue":"v"}}]"#);
+    for attribute in [
+        r#"{"key":"k","value":{"stringValue":"v"}}"#,
+        r#"{"key":"\u006b","value":{"stringValue":"v" ,"new":1} , "newer":[]}"#,
+        r#"{"key":"k", "value":{"string_value":"v"}}"#,
+    ] {
+        assert_eq!(span(format!(r#""attributes":[{attribute}]"#)), usual, "{attribute}");
+    }
+}
+
+#[test]
+fn an_error_after_attributes_has_its_offset_in_the_whole_request() {
+    for wrong in [r#""kind":1.5"#, r#""name":1.5"#] {
+        let fields = format!(r#""attributes":[{{"key":"k","value":{{"stringValue":"v"}}}}],{wrong}"#);
+        let request = wrapped(fields.as_bytes());
+        assert!(request[json::traces(&request).unwrap_err().offset..].starts_with(b"1.5"), "{wrong}");
     }
 }
 
