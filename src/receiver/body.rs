@@ -66,7 +66,7 @@ impl Compression {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(&packed[..])),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(&packed[..]).map_err(damaged)?),
         };
-        let mut bytes = Vec::with_capacity(STEP.min(packed.len() * 8));
+        let mut bytes = Vec::with_capacity(STEP.min(packed.len() * 16));
         loop {
             let count = reader.by_ref().take(STEP as u64).read_to_end(&mut bytes).map_err(damaged)?;
             if bytes.len() > limit {

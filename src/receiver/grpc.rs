@@ -1,16 +1,16 @@
-//! OTLP/gRPC, through tonic with a codec that leaves messages as bytes.
+//! OTLP/gRPC. A message is read and decompressed as an HTTP body is, within the same limits; tonic writes the answer.
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
-use bytes::{Buf, BufMut, Bytes};
-use tonic::codec::{CompressionEncoding, DecodeBuf, Decoder, EncodeBody, EncodeBuf, Encoder, HEADER_SIZE, Streaming};
-use tonic::{Code, Status};
+use bytes::{Buf, BufMut};
+use tonic::Status;
+use tonic::codec::{EncodeBody, EncodeBuf, Encoder, HEADER_SIZE};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::body::Payload;
+use super::body::{Compression, Payload};
 use super::refusal::RETRY_AFTER;
 use super::{Encoding, Export, Receiver, Refusal, Sender, Signal, http};
 use crate::access::Denied;
@@ -35,13 +35,12 @@ pub async fn export(receiver: &Receiver, request: Request, sender: Result<Sender
         let (sender, signal) = (sender?, signal.ok_or(Refusal::UnknownPath)?);
         http::require_post(&head)?;
         let (compression, limit) = (compression(&head.headers)?, receiver.size_limit());
-        // Tonic would allocate whatever length a stream announces, so it only gets bodies that have arrived.
         let framed = receiver.read(signal, &mut body, limit + HEADER_SIZE).await.map_err(|refusal| match refusal {
             Refusal::TooLarge(_) => Refusal::TooLarge(limit),
             other => other,
         })?;
-        let payload = only_message(framed, compression, limit).await?;
-        receiver.accept(Export { signal, encoding: Encoding::Protobuf, compression: None, payload }, sender).await
+        let (payload, compression) = only_message(framed, compression)?;
+        receiver.accept(Export { signal, encoding: Encoding::Protobuf, compression, payload }, sender).await
     }
     .await;
     receiver.counts.request(signal, result.as_ref().err());
@@ -51,39 +50,27 @@ pub async fn export(receiver: &Receiver, request: Request, sender: Result<Sender
     }
 }
 
-fn compression(headers: &HeaderMap) -> Result<Option<CompressionEncoding>, Refusal> {
+fn compression(headers: &HeaderMap) -> Result<Option<Compression>, Refusal> {
     match headers.get("grpc-encoding").map(|name| name.as_bytes()) {
         None | Some(b"identity") => Ok(None),
-        Some(b"gzip") => Ok(Some(CompressionEncoding::Gzip)),
-        Some(b"zstd") => Ok(Some(CompressionEncoding::Zstd)),
+        Some(b"gzip") => Ok(Some(Compression::Gzip)),
+        Some(b"zstd") => Ok(Some(Compression::Zstd)),
         Some(_) => Err(Refusal::Unsupported("grpc-encoding must be gzip, zstd or identity")),
     }
 }
 
-async fn only_message(
-    framed: Payload,
-    compression: Option<CompressionEncoding>,
-    limit: usize,
-) -> Result<Payload, Refusal> {
-    let (Payload { bytes, mut charge }, refusal) = (framed, |status: Status| match status.code() {
-        // OTLP senders would retry OUT_OF_RANGE for ever.
-        Code::OutOfRange | Code::ResourceExhausted => Refusal::TooLarge(limit),
-        _ => Refusal::Undecodable(status.message().to_owned()),
-    });
-    // Tonic would copy the usual message, which is not compressed.
-    if let [0, a, b, c, d, message @ ..] = &bytes[..]
-        && u32::from_be_bytes([*a, *b, *c, *d]) as usize == message.len()
-    {
-        return Ok(Payload { bytes: bytes.slice(HEADER_SIZE..), charge });
+/// A call's message, and how it is compressed: each message says whether it uses the call's `grpc-encoding`.
+fn only_message(mut framed: Payload, named: Option<Compression>) -> Result<(Payload, Option<Compression>), Refusal> {
+    let undecodable = |problem: &str| Err(Refusal::Undecodable(problem.into()));
+    let header = (framed.bytes.try_get_u8(), framed.bytes.try_get_u32());
+    match header {
+        (_, length) if length != Ok(framed.bytes.len() as u32) => {
+            undecodable("an export call holds exactly one message, whole")
+        }
+        (Ok(0), _) => Ok((framed, None)),
+        (Ok(1), _) if named.is_some() => Ok((framed, named)),
+        _ => undecodable("the message is marked as compressed, but not as grpc-encoding says"),
     }
-    let charged = bytes.len();
-    let mut messages = Streaming::new_request(Raw, Body::from(bytes), compression, Some(limit));
-    let (Some(bytes), None) = (messages.message().await.map_err(refusal)?, messages.message().await.map_err(refusal)?)
-    else {
-        return Err(Refusal::Undecodable("an export call holds exactly one message".into()));
-    };
-    charge.add(bytes.len().saturating_sub(charged))?;
-    Ok(Payload { bytes, charge })
 }
 
 fn reply(message: Vec<u8>) -> Response {
@@ -103,15 +90,6 @@ fn status(refusal: &Refusal) -> Status {
 }
 
 struct Raw;
-
-impl Decoder for Raw {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        Ok(Some(message.copy_to_bytes(message.remaining())))
-    }
-}
 
 impl Encoder for Raw {
     type Item = Vec<u8>;

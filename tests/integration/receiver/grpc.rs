@@ -88,7 +88,8 @@ fn a_message_that_cannot_be_decoded_is_an_invalid_argument() {
     let service = Service::start("");
     let client = reqwest::blocking::Client::builder().no_proxy().http2_prior_knowledge().build().unwrap();
     let url = format!("{}/opentelemetry.proto.collector.trace.v1.TraceService/Export", service.otlp_grpc);
-    let bodies: [&[u8]; 4] = [b"\0\0\0\0\x02\x0a\x05", b"\0\0\0\0\x09\x0a", b"\x01\0\0\0\x02no", b""];
+    let bodies: [&[u8]; 6] =
+        [b"\0\0\0\0\x02\x0a\x05", b"\0\0\0\0\x09\x0a", b"\x01\0\0\0\x02no", b"", b"\x02\0\0\0\0", &[0; 10]];
     for body in bodies {
         let post = client.post(&url).header("content-type", "application/grpc").header("grpc-encoding", "gzip");
         assert_eq!(post.body(body).send().unwrap().headers()["grpc-status"], "3", "{body:?}");
