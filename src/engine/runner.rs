@@ -26,7 +26,7 @@ const RETRY: Duration = Duration::from_secs(1);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const IDLE_CHECKPOINT_EVERY: Duration = Duration::from_secs(60);
 /// These bound the replay after a crash, and the memory that rows and open jobs take.
-const CHECKPOINT_LOG_BYTES: usize = 32 << 20;
+const CHECKPOINT_LOG_BYTES: usize = 64 << 20;
 const CHECKPOINT_ROW_BYTES: usize = 32 << 20;
 const COMPONENT: &str = "engine";
 

@@ -35,11 +35,10 @@ pub trait Marks {
 pub struct Senders(HashMap<u64, Arc<Sender>>);
 
 impl Senders {
-    fn get(&mut self, application: &str, resource: &[u8]) -> Arc<Sender> {
+    fn get(&mut self, digest: u64, application: &str, resource: &[u8]) -> Arc<Sender> {
         if self.0.len() > 4096 {
             self.0.clear();
         }
-        let digest = xxh3_64_with_seed(resource, xxh3_64(application.as_bytes()));
         self.0.entry(digest).or_insert_with(|| Arc::new(Sender::read(application, resource))).clone()
     }
 }
@@ -80,13 +79,16 @@ impl Join {
         let range = |part| Parcel::range_of(&request, part);
         for resource_spans in view::resources(&request) {
             let resource = resource_spans.resource();
-            let arrival = Arrival { at: self.clock.wall, sender: self.senders.get(application, resource), imported };
+            let digest = xxh3_64_with_seed(application.as_bytes(), xxh3_64(resource));
+            let sender = self.senders.get(digest, application, resource);
+            let arrival = Arrival { at: self.clock.wall, sender, imported };
             for scope_spans in resource_spans.scopes() {
                 let scope = scope_spans.scope();
                 let (context, scope_name) = (parcel.contexts.len() as u32, Fields(scope).single(1));
                 parcel.contexts.push(Context {
                     application: application.into(),
                     resource: range(resource),
+                    digest,
                     scope: range(scope),
                 });
                 for bytes in scope_spans.spans() {
@@ -204,7 +206,7 @@ impl Join {
 
     /// Whether another run has the same parent. If so, that one's span is not its own either.
     fn shares_a_receive(&mut self, entering: &Entering<'_>) -> bool {
-        let nodes = self.traces.shelf.get(Key(entering.trace.0)).map_or(&[][..], |trace| &trace.nodes);
+        let nodes = self.traces.shelf.get(Key(entering.trace.0)).map_or(&[][..], |trace| &trace.nodes[..]);
         let siblings = nodes.iter().filter(|node| node.parent.is_some() && node.parent == entering.span.parent);
         let siblings: Vec<_> = siblings
             .filter_map(|node| if let Role::Run(job) = node.role { Some((job, node.id)) } else { None })

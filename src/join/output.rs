@@ -37,8 +37,9 @@ struct Stamps {
     settles_at: Vec<Uptime>,
 }
 
+/// Rows that are likely to go to the same kind of file, so that the store seldom has to take a batch apart.
 #[derive(Default)]
-pub struct Output {
+struct Batches {
     facts: Facts,
     spans: SpansBuilder,
     span_bytes: usize,
@@ -46,6 +47,13 @@ pub struct Output {
     stamps: [Stamps; 4],
     full: Vec<Rows>,
     full_bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Output {
+    lasting: Batches,
+    /// Rows that may well be replaced.
+    provisional: Batches,
     replaced: Vec<u64>,
     /// Shared by the rows of this change that will never be replaced.
     lasting_version: Option<u64>,
@@ -67,15 +75,25 @@ impl Output {
         self.replaced.push(version);
     }
 
+    fn batches(&mut self, is_provisional: bool) -> &mut Batches {
+        if is_provisional { &mut self.provisional } else { &mut self.lasting }
+    }
+
     /// Gives the rows that `write` pushes one new version.
-    pub(super) fn write_facts(&mut self, settles_at: Uptime, write: impl FnOnce(&mut Facts)) -> u64 {
-        write(&mut self.facts);
+    pub(super) fn write_facts(
+        &mut self,
+        settles_at: Uptime,
+        is_provisional: bool,
+        write: impl FnOnce(&mut Facts),
+    ) -> u64 {
         let version = self.new_version();
-        let Facts { jobs, attempts, calls } = &self.facts;
+        let batches = self.batches(is_provisional);
+        write(&mut batches.facts);
+        let Facts { jobs, attempts, calls } = &batches.facts;
         for (table, rows) in
             [(Table::Jobs, jobs.len()), (Table::Attempts, attempts.len()), (Table::LlmCalls, calls.len())]
         {
-            self.stamp(table, rows, version, settles_at);
+            batches.stamp(table, rows, version, settles_at);
         }
         version
     }
@@ -85,15 +103,29 @@ impl Output {
             let version = self.lasting_version.unwrap_or_else(|| self.new_version());
             Shown { version: *self.lasting_version.insert(version), settles_at: Uptime(0) }
         });
-        self.spans.push(row);
-        self.span_bytes +=
+        let batches = self.batches(replaceable.is_some());
+        batches.spans.push(row);
+        batches.span_bytes +=
             row.attributes.len() + row.resource.0.len() + row.scope.0.len() + row.events.len() + row.links.len();
-        self.stamp(Table::Spans, self.spans.len(), version, settles_at);
-        if self.span_bytes > BATCH_BYTES {
-            self.finish(Table::Spans);
+        batches.stamp(Table::Spans, batches.spans.len(), version, settles_at);
+        if batches.span_bytes > BATCH_BYTES {
+            batches.finish(Table::Spans);
         }
     }
 
+    /// About how much waits for [`Self::take`].
+    pub fn bytes(&self) -> usize {
+        self.lasting.full_bytes + self.provisional.full_bytes
+    }
+
+    pub fn take(&mut self, now: Uptime) -> Change {
+        self.lasting_version = None;
+        let rows = self.provisional.take().into_iter().chain(self.lasting.take()).collect();
+        Change { rows, replaced: std::mem::take(&mut self.replaced), now }
+    }
+}
+
+impl Batches {
     fn stamp(&mut self, table: Table, rows: usize, version: u64, settles_at: Uptime) {
         let stamps = &mut self.stamps[table as usize];
         stamps.versions.resize(rows, version);
@@ -121,14 +153,9 @@ impl Output {
         self.full.push(Rows { table, batch, versions, settles_at });
     }
 
-    /// About how much waits for [`Self::take`].
-    pub fn bytes(&self) -> usize {
-        self.full_bytes
-    }
-
-    pub fn take(&mut self, now: Uptime) -> Change {
+    fn take(&mut self) -> Vec<Rows> {
         Table::ALL.into_iter().for_each(|table| self.finish(table));
-        (self.full_bytes, self.lasting_version) = (0, None);
-        Change { rows: std::mem::take(&mut self.full), replaced: std::mem::take(&mut self.replaced), now }
+        self.full_bytes = 0;
+        std::mem::take(&mut self.full)
     }
 }

@@ -64,14 +64,16 @@ impl Join {
         let shown = timeline.as_ref().map_or(*fate, |timeline| judge(timeline, fate));
 
         if std::mem::take(&mut job.stale) || job.published.is_some_and(|(_, before)| before != shown) {
-            job.deadline = job.heard + lifetime(evidence, timeline.as_ref(), job.moved_to.is_some());
+            let lifetime = lifetime(evidence, timeline.as_ref(), job.moved_to.is_some());
+            job.deadline = job.heard + lifetime;
             if let Some((version, _)) = job.published.take() {
                 output.replace(version);
             }
             if timeline.is_some() || !evidence.below.is_empty() {
                 let settles_at = job.deadline + GRACE;
-                let version = output
-                    .write_facts(settles_at, |facts| rows::write(evidence, timeline.as_ref(), shown, prices, facts));
+                let version = output.write_facts(settles_at, lifetime > SETTLED || !sweeping, |facts| {
+                    rows::write(evidence, timeline.as_ref(), shown, prices, facts)
+                });
                 job.published = Some((version, shown));
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::evidence::Named;
@@ -108,7 +108,7 @@ pub struct Request {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Trace {
-    pub nodes: Vec<Node>,
+    pub nodes: SmallVec<[Node; 8]>,
     overflowed: bool,
     touched: Uptime,
     pub request: Request,
@@ -190,7 +190,7 @@ impl Traces {
             let full = Missing { waiters: std::mem::take(&mut missing.waiters), ..Missing::default() };
             let key = trace.of_waiters(span, missing.parts);
             missing.parts += 1;
-            let nodes = vec![Node { id: span, parent: None, role: Role::Missing(Box::new(full)) }];
+            let nodes = smallvec![Node { id: span, parent: None, role: Role::Missing(Box::new(full)) }];
             *self.shelf.get_or_default(key) = Trace { nodes, touched: now, ..Trace::default() };
         }
         self.missing(trace, span, now)
@@ -224,9 +224,6 @@ impl Traces {
         let group = self.shelf.get_or_default(if apart { trace.of_span(span) } else { Key(trace.0) });
         group.touched = now;
         let place = group.nodes.iter().position(|node| node.id == span).unwrap_or_else(|| {
-            if group.nodes.is_empty() {
-                group.nodes.reserve_exact(if apart { 1 } else { 8 });
-            }
             group.nodes.push(Node { id: span, parent: None, role: role() });
             group.nodes.len() - 1
         });

@@ -13,7 +13,8 @@ use super::frame::{self, Decoded};
 use super::segments::{MAGIC, Segments};
 use super::{Position, Record};
 
-const BATCH_BYTES: u64 = 1 << 20;
+/// Small enough to be still in the processor's cache when it is applied.
+const BATCH_BYTES: u64 = 256 << 10;
 
 type Records = Vec<(Record, Position)>;
 
@@ -62,10 +63,11 @@ impl Stretch {
     }
 
     fn first_records(&self) -> io::Result<Records> {
-        let mut bytes = self.load(BATCH_BYTES)?;
-        if let Decoded::Short(needed) = frame::decode(&bytes, 0, self.at(0)) {
-            bytes = self.load(needed as u64)?;
-        }
+        // A batch ends in part of a record, which is read again. So a large record is read by itself.
+        let bytes = match frame::decode(&self.load(frame::HEADER_BYTES as u64)?, 0, self.at(0)) {
+            Decoded::Short(size) if size as u64 > BATCH_BYTES / 4 => self.load(size as u64)?,
+            _ => self.load(BATCH_BYTES)?,
+        };
         let (mut records, mut offset) = (Vec::new(), 0);
         while let Decoded::Whole(record, size) = frame::decode(&bytes, offset, self.at(offset)) {
             offset += size;

@@ -44,7 +44,7 @@ pub trait Source: Send + Sync {
     /// The end of what is durable.
     fn end(&self) -> Position;
 
-    /// The next durable records from `from` on, a megabyte or so of them, each with the position after it.
+    /// The next durable records from `from` on, one or up to a megabyte or so, each with the position after it.
     fn read(&self, from: Position) -> anyhow::Result<Vec<(Record, Position)>>;
 
     /// About how much lies between two positions. Zero if `to` is the earlier one.

@@ -22,6 +22,22 @@ impl Json {
         self.render(|json| json.object(pairs))
     }
 
+    /// Reads a span, and renders its attributes in the same pass.
+    pub fn span<'a>(&mut self, bytes: &'a [u8]) -> Option<(Span<'a>, Cow<'_, str>)> {
+        let mut span = None;
+        let attributes = self.render(|json| {
+            json.raw("{");
+            span = Span::read(bytes, |key, value| {
+                if json.0.len() > 1 {
+                    json.raw(",");
+                }
+                json.member(key, Value::read(value));
+            });
+            json.raw("}");
+        });
+        Some((span?, attributes))
+    }
+
     pub fn scope(&mut self, scope: &[u8]) -> Cow<'_, str> {
         self.render(|json| {
             json.raw(r#"{"name":"#).string(Fields(scope).single(1));
@@ -64,11 +80,17 @@ impl Json {
     }
 
     fn object<'a>(&mut self, pairs: impl Iterator<Item = (&'a [u8], Value<'a>)>) {
-        self.list(*b"{}", pairs, |json, (key, value)| {
-            json.string(key);
-            json.0.push(b':');
-            json.value(value);
-        });
+        self.list(*b"{}", pairs, |json, (key, value)| json.member(key, value));
+    }
+
+    #[inline(always)]
+    fn member(&mut self, key: &[u8], value: Value<'_>) {
+        self.string(key);
+        self.0.push(b':');
+        match value {
+            Value::Text(text) => self.string(text),
+            other => self.value(other),
+        }
     }
 
     fn list<T>(&mut self, [open, close]: [u8; 2], items: impl Iterator<Item = T>, write: impl Fn(&mut Self, T)) {
@@ -99,20 +121,34 @@ impl Json {
         }
     }
 
-    fn string(&mut self, mut text: &[u8]) {
+    #[inline(always)]
+    fn string(&mut self, text: &[u8]) {
         self.0.push(b'"');
-        loop {
-            let (plain, rest) = text.split_at(plain_prefix(text));
-            self.0.extend_from_slice(plain);
-            let Some((&special, rest)) = rest.split_first() else { break };
-            match special {
-                b'"' | b'\\' => self.0.extend_from_slice(&[b'\\', special]),
-                b'\n' => self.0.extend_from_slice(b"\\n"),
-                _ => self.display(format_args!("\\u{special:04x}")),
-            }
-            text = rest;
+        if is_short_and_plain(text) {
+            self.0.extend_from_slice(text);
+        } else {
+            self.escape(text);
         }
         self.0.push(b'"');
+    }
+
+    fn escape(&mut self, mut text: &[u8]) {
+        const CHUNK: usize = 32;
+        let mut escaped = [0; CHUNK * 8];
+        while !text.is_empty() {
+            let plain = text.as_chunks::<CHUNK>().0.iter().take_while(|chunk| is_plain(chunk)).count() * CHUNK;
+            let (plain, rest) = text.split_at(plain);
+            self.0.extend_from_slice(plain);
+            // JSON inside a string has a quote every few bytes, and a branch for each would be mispredicted.
+            let (chunk, rest) = rest.split_at(rest.len().min(CHUNK));
+            let mut length = 0;
+            for spelling in chunk.iter().map(|byte| &SPELLINGS[usize::from(*byte)]) {
+                escaped[length..length + 8].copy_from_slice(spelling);
+                length += usize::from(spelling[7]);
+            }
+            self.0.extend_from_slice(&escaped[..length]);
+            text = rest;
+        }
     }
 
     fn raw(&mut self, text: &str) -> &mut Self {
@@ -125,20 +161,43 @@ impl Json {
     }
 }
 
-/// How many leading bytes need no escape. It tests eight at a time, since this is most of what keeping a span costs.
-#[inline]
-fn plain_prefix(text: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
-    let (words, tail) = text.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let special = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        if special != 0 {
-            return index * 8 + special.trailing_zeros() as usize / 8;
-        }
+/// How each byte is written in a string, and in the last place how long that is.
+static SPELLINGS: [[u8; 8]; 256] = {
+    let mut spellings = [[0; 8]; 256];
+    let mut index = 0;
+    while index < 256 {
+        spellings[index] = match index as u8 {
+            special @ (b'"' | b'\\') => [b'\\', special, 0, 0, 0, 0, 0, 2],
+            b'\n' => [b'\\', b'n', 0, 0, 0, 0, 0, 2],
+            control @ ..0x20 => [b'\\', b'u', b'0', b'0', b'0' + control / 16, b"0123456789abcdef"[index % 16], 0, 6],
+            plain => [plain, 0, 0, 0, 0, 0, 0, 1],
+        };
+        index += 1;
     }
-    words.len() * 8 + tail.iter().position(|&byte| byte < 0x20 || byte == b'"' || byte == b'\\').unwrap_or(tail.len())
+    spellings
+};
+
+/// Without a branch, so that the compiler tests all the bytes at once.
+#[inline(always)]
+fn is_plain<const N: usize>(bytes: &[u8; N]) -> bool {
+    !bytes.iter().fold(false, |found, byte| found | (*byte < 0x20) | (*byte == b'"') | (*byte == b'\\'))
+}
+
+/// Most keys and values are. Two tests that overlap cover them, where a loop's end would be mispredicted.
+#[inline(always)]
+fn is_short_and_plain(text: &[u8]) -> bool {
+    fn both_ends<const N: usize>(text: &[u8]) -> bool {
+        text.first_chunk::<N>()
+            .zip(text.last_chunk::<N>())
+            .is_some_and(|(first, last)| is_plain(first) & is_plain(last))
+    }
+    match text.len() {
+        4..8 => both_ends::<4>(text),
+        8..16 => both_ends::<8>(text),
+        16..32 => both_ends::<16>(text),
+        32..=64 => both_ends::<32>(text),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -149,7 +208,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_bytes_become_a_json_string_of_the_same_text(bytes in prop::collection::vec(prop_oneof![0u8..0x60, any::<u8>()], 0..40)) {
+        fn any_bytes_become_a_json_string_of_the_same_text(bytes in prop::collection::vec(prop_oneof![1 => 0u8..0x60, 1 => any::<u8>(), 20 => b'a'..=b'z'], 0..80)) {
             let parsed: String = serde_json::from_str(&value(Value::Text(&bytes))).unwrap();
             prop_assert_eq!(parsed, String::from_utf8_lossy(&bytes));
         }

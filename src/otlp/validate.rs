@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::rewrite::retain_spans;
 use super::schema::{MAX_DEPTH, Message, Type};
+use super::view::short_pair;
 use super::wire::{Fields, Wire, WireError};
 use crate::time::Timestamp;
 
@@ -203,14 +204,11 @@ fn check_nested(message: Message, bytes: &[u8], depth: u32) -> Result<(), Malfor
 /// Most of a request is short keys with a short string or a small number, which need no general walk.
 #[inline(always)]
 fn is_plain_attribute(pair: &[u8]) -> bool {
-    let [0x0a, key_length @ 0..0x80, rest @ ..] = pair else { return false };
-    let Some([0x12, length @ 0..0x80, value @ ..]) = rest.get(usize::from(*key_length)..) else { return false };
-    value.len() == usize::from(*length)
-        && match value {
-            [0x0a, length, text @ ..] => text.len() == usize::from(*length),
-            [0x10 | 0x18, 0..0x80] | [0x18, 0x80..=0xff, 0..0x80] => true,
-            _ => false,
-        }
+    match short_pair(pair) {
+        Some((_, [0x0a, length, text @ ..])) => text.len() == usize::from(*length),
+        Some((_, [0x10 | 0x18, 0..0x80] | [0x18, 0x80..=0xff, 0..0x80])) => true,
+        _ => false,
+    }
 }
 
 fn check(message: Message, bytes: &[u8], depth: u32) -> Result<(), Malformed> {

@@ -233,6 +233,20 @@ pub fn attributes(message: &[u8], number: u32) -> impl Iterator<Item = (&[u8], V
 /// A `KeyValue`'s key and encoded value.
 #[inline(always)]
 pub fn key_value(pair: &[u8]) -> (&[u8], &[u8]) {
+    short_pair(pair).unwrap_or_else(|| any_pair(pair))
+}
+
+/// Most pairs are a short key and then a short value, which need no general walk.
+#[inline(always)]
+pub(super) fn short_pair(pair: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [0x0a, key_length @ 0..0x80, rest @ ..] = pair else { return None };
+    let (key, [0x12, length @ 0..0x80, value @ ..]) = rest.split_at_checked(usize::from(*key_length))? else {
+        return None;
+    };
+    (value.len() == usize::from(*length)).then_some((key, value))
+}
+
+fn any_pair(pair: &[u8]) -> (&[u8], &[u8]) {
     let (mut key, mut value): (&[u8], &[u8]) = (&[], &[]);
     for field in Fields(pair) {
         match field {
@@ -262,6 +276,13 @@ pub enum Value<'a> {
 impl<'a> Value<'a> {
     #[inline]
     pub fn read(bytes: &'a [u8]) -> Self {
+        match bytes {
+            [0x0a, length @ 0..0x80, text @ ..] if text.len() == usize::from(*length) => Self::Text(text),
+            _ => Self::read_any(bytes),
+        }
+    }
+
+    fn read_any(bytes: &'a [u8]) -> Self {
         Fields(bytes).fold(Self::Empty, |value, field| match field {
             (1, Wire::Bytes(text)) => Self::Text(text),
             (2, Wire::Varint(flag)) => Self::Bool(flag != 0),

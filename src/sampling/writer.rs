@@ -1,5 +1,7 @@
 //! Kept spans become rows, and go to the forwarder's spool.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -8,10 +10,9 @@ use crate::forward::{AttemptFacts, Kept, Spool};
 use crate::ids::JobKey;
 use crate::join::Output;
 use crate::otlp::render::Json;
-use crate::otlp::view::{self, Kind, Span, Status};
+use crate::otlp::view::{self, Kind, Status};
 use crate::state::{Packed, Parcel, Shown};
-use crate::tables::SpanRow;
-use crate::tables::cell::Shared;
+use crate::tables::{Shared, SpanRow};
 
 const MOST_RENDERED: usize = 1024;
 
@@ -27,8 +28,8 @@ pub struct Keep {
 pub struct SpanWriter {
     spool: Option<Spool>,
     /// By digest, since most spans share theirs with many others.
-    resources: HashMap<u64, (Sender, String)>,
-    scopes: HashMap<u64, String>,
+    resources: HashMap<u64, (Sender, Arc<str>)>,
+    scopes: HashMap<u64, Arc<str>>,
     json: [Json; 3],
 }
 
@@ -56,16 +57,16 @@ impl SpanWriter {
             }
             (None, None) => {}
         }
-        let Some(span) = Span::read(bytes, |_, _| {}) else { return };
         if self.resources.len() + self.scopes.len() > MOST_RENDERED {
             self.resources.clear();
             self.scopes.clear();
         }
         let [attributes, events, links] = &mut self.json;
-        let (sender, resource) = self.resources.entry(xxh3_64(resource)).or_insert_with(|| {
-            (Sender::read("", resource), attributes.attributes(view::attributes(resource, 1)).into_owned())
+        let (sender, resource) = self.resources.entry(context.digest).or_insert_with(|| {
+            (Sender::read("", resource), attributes.attributes(view::attributes(resource, 1)).into())
         });
-        let scope = self.scopes.entry(xxh3_64(scope)).or_insert_with(|| attributes.scope(scope).into_owned());
+        let scope = self.scopes.entry(xxh3_64(scope)).or_insert_with(|| attributes.scope(scope).into());
+        let Some((span, attributes)) = attributes.span(bytes) else { return };
         let (message, trace_state) = (view::text(span.status_message), view::text(span.trace_state));
         let row = SpanRow {
             time: span.start,
@@ -81,7 +82,7 @@ impl SpanWriter {
             duration_ms: span.end.millis_since(span.start),
             status: status(span.status),
             status_message: Some(&*message).filter(|message| !message.is_empty()),
-            attributes: &attributes.attributes(span.attributes()),
+            attributes: &attributes,
             resource: Shared(resource),
             scope: Shared(scope),
             events: &events.events(&span),

@@ -80,7 +80,7 @@ impl Changes {
 }
 
 pub fn encode(value: &impl Serialize, buffer: Vec<u8>) -> Vec<u8> {
-    postcard::to_extend(value, buffer).expect("stored types have known lengths, and a Vec takes any write")
+    postcard::to_io(value, buffer).expect("stored types have known lengths, and a Vec takes any write")
 }
 
 pub struct Disk {

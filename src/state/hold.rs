@@ -99,16 +99,13 @@ impl Hold {
         let theirs = from.context(span);
         let (resource, scope) = (from.slice(&theirs.resource), from.slice(&theirs.scope));
         let holds = |range: &Range<u32>, part: &[u8]| bytes[range.start as usize..range.end as usize] == *part;
-        let known = filling.contexts.iter().rposition(|ours| {
-            ours.application == theirs.application && holds(&ours.scope, scope) && holds(&ours.resource, resource)
-        });
+        let known = filling.contexts.iter().rposition(|ours| ours.digest == theirs.digest && holds(&ours.scope, scope));
         let mut append = |part: &[u8]| {
             bytes.extend_from_slice(part);
             (bytes.len() - part.len()) as u32..bytes.len() as u32
         };
         let context = known.unwrap_or_else(|| {
-            let application = theirs.application.clone();
-            filling.contexts.push(Context { application, resource: append(resource), scope: append(scope) });
+            filling.contexts.push(Context { resource: append(resource), scope: append(scope), ..theirs.clone() });
             filling.contexts.len() - 1
         });
         let ticket = Ticket { chunk: self.next, spans: 1 << filling.spans.len() };

@@ -24,6 +24,8 @@ pub struct Parcel {
 pub struct Context {
     pub application: CompactString,
     pub resource: Range<u32>,
+    /// Of the application and the resource.
+    pub digest: u64,
     pub scope: Range<u32>,
 }
 

@@ -1,7 +1,6 @@
 //! A map whose values live in memory while they are in use, and otherwise in [`Pages`].
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -33,18 +32,24 @@ pub trait Shelved: Serialize + DeserializeOwned {
 }
 
 struct Cached<T> {
-    value: Box<T>,
+    key: Key,
     changed: bool,
     /// Since the last checkpoint.
     used: bool,
     /// How many values had entered the cache when it was last used.
     used_at: usize,
+    value: T,
 }
 
 pub struct Shelf<T: Shelved> {
-    cache: HashMap<Key, Cached<T>>,
-    /// The cache's keys, oldest first, which is roughly the order in which they will be wanted again.
-    queue: VecDeque<Key>,
+    /// Oldest first, which is roughly the order in which they will be wanted again. So memory is walked in order.
+    cache: VecDeque<Cached<T>>,
+    /// Each value's place in the cache, plus `left`.
+    numbers: HashMap<Key, usize>,
+    /// How many values have left the cache's front.
+    left: usize,
+    /// The key asked for last, and its place. Most look-ups repeat the one before.
+    latest: Option<(Key, usize)>,
     entered: usize,
     pages: Pages<T>,
 }
@@ -53,8 +58,10 @@ impl<T: Shelved> Shelf<T> {
     /// Shows each value's tag to `visit`.
     pub fn open(disk: Arc<Disk>, next_page: u32, visit: impl FnMut(Key, T::Tag)) -> Self {
         Self {
-            cache: HashMap::default(),
-            queue: VecDeque::new(),
+            cache: VecDeque::new(),
+            numbers: HashMap::default(),
+            left: 0,
+            latest: None,
             entered: 0,
             pages: Pages::open(disk, next_page, visit),
         }
@@ -70,18 +77,21 @@ impl<T: Shelved> Shelf<T> {
     }
 
     /// A value that is in memory, as every busy one is.
+    #[inline]
     pub fn peek(&self, key: Key) -> Option<&T> {
-        Some(&self.cache.get(&key)?.value)
+        Some(&self.cache[self.place(key)?].value)
     }
 
     #[inline]
     pub fn get(&mut self, key: Key) -> Option<&T> {
-        Some(&self.cached(key, false, || None)?.value)
+        let place = self.place(key).or_else(|| self.load(key))?;
+        Some(self.use_at(place, false))
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        Some(&mut self.cached(key, true, || None)?.value)
+        let place = self.place(key).or_else(|| self.load(key))?;
+        Some(self.use_at(place, true))
     }
 
     #[inline]
@@ -89,47 +99,67 @@ impl<T: Shelved> Shelf<T> {
     where
         T: Default,
     {
-        &mut self.cached(key, true, || Some(Box::default())).expect("a missing value is made").value
+        let place = self.place(key).or_else(|| self.load(key)).unwrap_or_else(|| self.enter(key, T::default, true));
+        self.use_at(place, true)
     }
 
     #[inline]
-    fn cached(&mut self, key: Key, changing: bool, make: impl FnOnce() -> Option<Box<T>>) -> Option<&mut Cached<T>> {
-        let cached = match self.cache.entry(key) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let loaded = self.pages.load(key);
-                let is_new = loaded.is_none();
-                let cached =
-                    entry.insert(Cached { value: loaded.or_else(make)?, changed: is_new, used: true, used_at: 0 });
-                self.queue.push_back(key);
-                self.entered += 1;
-                cached
-            }
-        };
-        if changing && !std::mem::replace(&mut cached.changed, true) {
-            self.pages.outdate(key);
+    fn place(&self, key: Key) -> Option<usize> {
+        match self.latest {
+            Some((latest, place)) if latest == key => Some(place),
+            _ => Some(self.numbers.get(&key)? - self.left),
         }
-        (cached.used, cached.used_at) = (true, self.entered);
-        Some(cached)
     }
 
-    /// Moves the oldest values out until about `most` are left. Encoded, they take a fraction of the memory, and what
-    /// they free is used again while the processor still has it in its cache.
+    fn load(&mut self, key: Key) -> Option<usize> {
+        let value = self.pages.load(key)?;
+        Some(self.enter(key, || *value, false))
+    }
+
+    /// Apart from its callers, whose stack frames would otherwise each hold a value.
+    #[inline(never)]
+    fn enter(&mut self, key: Key, value: impl FnOnce() -> T, changed: bool) -> usize {
+        if self.cache.len() == self.cache.capacity() {
+            // A ring passes through all its room, so doubling would halve what the processor's cache holds of it.
+            self.cache.reserve_exact((self.cache.len() / 8).max(512));
+        }
+        self.entered += 1;
+        self.numbers.insert(key, self.left + self.cache.len());
+        self.cache.push_back(Cached { key, changed, used: true, used_at: 0, value: value() });
+        self.cache.len() - 1
+    }
+
+    #[inline]
+    fn use_at(&mut self, place: usize, changing: bool) -> &mut T {
+        let cached = &mut self.cache[place];
+        if changing && !std::mem::replace(&mut cached.changed, true) {
+            self.pages.outdate(cached.key);
+        }
+        (cached.used, cached.used_at) = (true, self.entered);
+        self.latest = Some((cached.key, place));
+        &mut cached.value
+    }
+
+    /// Moves the oldest values out until about `most` are left. Encoded, they take a fraction of the memory.
     pub fn trim(&mut self, most: usize, now: Uptime) {
-        for _ in most..self.queue.len() {
-            let Some(key) = self.queue.pop_front() else { return };
-            let Entry::Occupied(entry) = self.cache.entry(key) else { continue };
-            if entry.get().value.is_busy() {
-                return self.queue.push_back(key);
-            }
+        self.latest = None;
+        for _ in most..self.cache.len() {
+            let Some(oldest) = self.cache.front() else { return };
+            let is_busy = oldest.value.is_busy();
             // A large trace is in use all the time, and must not be encoded again and again.
-            if self.entered - entry.get().used_at < most / 8 {
-                self.queue.push_back(key);
-                continue;
+            if is_busy || self.entered - oldest.used_at < most / 8 {
+                self.numbers.insert(oldest.key, self.left + self.cache.len());
+                self.cache.rotate_left(1);
+            } else {
+                if oldest.changed {
+                    self.pages.append(oldest.key, &oldest.value, now);
+                }
+                self.numbers.remove(&oldest.key);
+                self.cache.pop_front();
             }
-            let cached = entry.remove();
-            if cached.changed {
-                self.pages.append(key, &cached.value, now);
+            self.left += 1;
+            if is_busy {
+                return;
             }
         }
     }
@@ -141,20 +171,19 @@ impl<T: Shelved> Shelf<T> {
 
     /// Adds what has changed to `changes`, which must be committed before the shelf is used again.
     pub fn save(&mut self, now: Uptime, changes: &mut Changes) {
-        self.pages.expire(now, changes).iter().for_each(|key| drop(self.cache.remove(key)));
-        self.queue.retain(|key| {
-            let Entry::Occupied(mut entry) = self.cache.entry(*key) else { return false };
-            let cached = entry.get_mut();
+        self.pages.expire(now, changes).iter().for_each(|key| _ = self.numbers.remove(key));
+        self.cache.retain_mut(|cached| {
+            if !self.numbers.contains_key(&cached.key) {
+                return false;
+            }
             if std::mem::take(&mut cached.changed) {
-                self.pages.append(*key, &cached.value, now);
+                self.pages.append(cached.key, &cached.value, now);
             }
-            let stays = std::mem::take(&mut cached.used) && cached.value.deadline() > now;
-            if !stays {
-                entry.remove();
-            }
-            stays
+            std::mem::take(&mut cached.used) && cached.value.deadline() > now
         });
-        self.cache.shrink_to(self.cache.len() * 2);
+        self.cache.shrink_to(self.cache.len() * 3 / 2);
+        self.numbers = self.cache.iter().enumerate().map(|(place, cached)| (cached.key, place)).collect();
+        (self.left, self.latest) = (0, None);
         self.pages.save(now, changes);
     }
 }

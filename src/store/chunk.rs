@@ -96,7 +96,12 @@ pub struct Volume {
 
 impl Volume {
     pub fn of(batch: &RecordBatch) -> Self {
-        let bytes = |column: &ArrayRef| match column.data_type() {
+        let bytes = batch.columns().iter().map(|column| Self::of_column(column).bytes).sum();
+        Self { rows: batch.num_rows() as u64, bytes }
+    }
+
+    pub fn of_column(column: &dyn Array) -> Self {
+        let bytes = match column.data_type() {
             DataType::Utf8 => {
                 let offsets = column.as_string::<i32>().offsets();
                 (offsets[column.len()] - offsets[0]) as usize + 4 * column.len()
@@ -105,7 +110,12 @@ impl Volume {
             DataType::Utf8View => column.as_string_view().total_bytes_len() + 4 * column.len(),
             other => column.len() * other.primitive_width().unwrap_or(0),
         };
-        Self { rows: batch.num_rows() as u64, bytes: batch.columns().iter().map(bytes).sum::<usize>() as u64 }
+        Self { rows: column.len() as u64, bytes: bytes as u64 }
+    }
+
+    /// Of one column: its values are longer than any id, and so JSON or messages.
+    pub fn has_long_values(self) -> bool {
+        self.bytes > self.rows * 64
     }
 
     pub fn reaches(self, limit: Self) -> bool {

@@ -26,9 +26,6 @@ use crate::time::Uptime;
 /// Smaller batches are joined before they are written.
 const BLOCK: Volume = Volume { rows: 4096, bytes: 4 << 20 };
 
-/// Longer than any id: such values are JSON or messages, which repeat.
-const LONG_VALUE: u64 = 64;
-
 #[derive(Serialize, Deserialize)]
 pub struct OpenFile {
     pub file: Arc<DataFile>,
@@ -139,8 +136,7 @@ impl OpenFileWriter {
             let mut writer = StreamWriter::try_new(&mut stream, column.schema_ref())?;
             writer.write(&column)?;
             writer.finish()?;
-            let volume = Volume::of(&column);
-            let compressed = volume.bytes > volume.rows * LONG_VALUE;
+            let compressed = Volume::of(&column).has_long_values();
             let place = match compressed {
                 true => self.write(&lz4_flex::compress_prepend_size(&stream))?,
                 false => self.write(&stream)?,

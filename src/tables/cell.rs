@@ -1,8 +1,7 @@
 //! How a Rust value becomes a cell of an Arrow column.
 
 use datafusion::arrow::array::{
-    ArrayBuilder, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, StringViewBuilder,
-    TimestampNanosecondBuilder,
+    ArrayBuilder, ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, StringBuilder, TimestampNanosecondBuilder,
 };
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 
@@ -11,55 +10,44 @@ use crate::time::Timestamp;
 
 const UTC: &str = "UTC";
 
-pub trait Column: ArrayBuilder + Sized {
-    /// An empty column with room for as much as this one holds. Growing by doubling would touch twice the memory.
-    fn successor(&self) -> Self;
+pub trait Column {
+    /// Gives the cells so far, and leaves room for as many. Growing by doubling would touch twice the memory.
+    fn take(&mut self) -> ArrayRef;
+}
 
-    fn take(&mut self) -> ArrayRef {
-        let successor = self.successor();
-        std::mem::replace(self, successor).finish()
-    }
+fn succeed<Builder: ArrayBuilder>(column: &mut Builder, successor: Builder) -> ArrayRef {
+    std::mem::replace(column, successor).finish()
 }
 
 impl Column for StringBuilder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len(), self.values_slice().len() * 9 / 8)
-    }
-}
-
-impl Column for StringViewBuilder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len()).with_deduplicate_strings()
+    fn take(&mut self) -> ArrayRef {
+        succeed(self, Self::with_capacity(self.len(), self.values_slice().len() * 9 / 8))
     }
 }
 
 impl Column for BooleanBuilder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len())
+    fn take(&mut self) -> ArrayRef {
+        succeed(self, Self::with_capacity(self.len()))
     }
 }
 
 impl Column for Int64Builder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len())
+    fn take(&mut self) -> ArrayRef {
+        succeed(self, Self::with_capacity(self.len()))
     }
 }
 
 impl Column for Float64Builder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len())
+    fn take(&mut self) -> ArrayRef {
+        succeed(self, Self::with_capacity(self.len()))
     }
 }
 
 impl Column for TimestampNanosecondBuilder {
-    fn successor(&self) -> Self {
-        Self::with_capacity(self.len()).with_timezone(UTC)
+    fn take(&mut self) -> ArrayRef {
+        succeed(self, Self::with_capacity(self.len()).with_timezone(UTC))
     }
 }
-
-/// Long text that many rows have in common. A batch holds one copy, as a view; SQL sees plain text.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shared<'a>(pub &'a str);
 
 pub trait Cell {
     type Builder: Column;
@@ -144,13 +132,6 @@ cell!(
     |value, column| column.append_value(value.0)
 );
 cell!(&str as text, |value, column| column.append_value(value));
-cell!(
-    Shared<'_>,
-    StringViewBuilder,
-    DataType::Utf8View,
-    StringViewBuilder::new().with_deduplicate_strings(),
-    |value, column| column.append_value(value.0)
-);
 cell!(TraceId as text, |value, column| append_hex(&value.0, column));
 cell!(SpanId as text, |value, column| append_hex(&value.0, column));
 cell!(JobKey as text, |value, column| append_hex(&value.0, column));

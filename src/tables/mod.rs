@@ -5,6 +5,7 @@ mod attempts;
 pub mod cell;
 mod jobs;
 mod llm_calls;
+mod shared;
 mod spans;
 mod words;
 
@@ -17,6 +18,7 @@ pub use alerts::{AlertRow, AlertsBuilder};
 pub use attempts::{AttemptRow, AttemptsBuilder};
 pub use jobs::{JobRow, JobsBuilder};
 pub use llm_calls::{LlmCallRow, LlmCallsBuilder};
+pub use shared::Shared;
 pub use spans::{SpanRow, SpansBuilder};
 pub use words::{Cause, Dispatch, JobState, KeepReason, Outcome};
 

@@ -1,5 +1,4 @@
-use super::cell::Shared;
-use super::table;
+use super::{Shared, table};
 use crate::ids::{JobKey, SpanId, TraceId};
 use crate::time::Timestamp;
 

@@ -1,14 +1,13 @@
-//! How rows are ordered and columns encoded, which decides a file's size and how fast it is read.
+//! How columns are encoded, which decides a file's size and how fast it is read.
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, TimestampNanosecondType};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema};
 use datafusion::arrow::error::ArrowError;
 use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use datafusion::parquet::schema::types::ColumnPath;
-use foldhash::HashMap;
 
 use super::{FULL_GROUP, ZONE_ROWS};
 use crate::store::extent::{CLOCKS, LABELS};
@@ -37,7 +36,7 @@ pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_statistics_enabled(EnabledStatistics::None)
         .set_data_page_row_count_limit(ZONE_ROWS)
-        .set_data_page_size_limit(2 << 20);
+        .set_data_page_size_limit(900 << 10);
     for field in schema.fields() {
         let name = field.name().as_str();
         let column = || ColumnPath::from(name);
@@ -66,36 +65,6 @@ pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
         }
     }
     properties.build()
-}
-
-/// The rows of a row group in the order to store them, each as (batch, row).
-///
-/// Facts go by queue and then time, so that a zone is narrow in both. Spans go by trace, so that its ids compress to
-/// one copy, and the traces by time.
-pub fn order(table: Table, batches: &[RecordBatch]) -> Vec<(usize, usize)> {
-    let by_trace = table == Table::Spans;
-    let mut group_numbers = HashMap::<&str, u32>::default();
-    let mut group_starts = Vec::<i64>::new();
-    let mut rows = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
-    for (number, batch) in batches.iter().enumerate() {
-        let keys = batch[if by_trace { "trace_id" } else { "queue" }].as_string::<i32>();
-        let times = batch["time"].as_primitive::<TimestampNanosecondType>().values();
-        for (row, (key, time)) in keys.iter().zip(times).enumerate() {
-            let group = *group_numbers.entry(key.unwrap_or_default()).or_insert_with(|| {
-                group_starts.push(*time);
-                group_starts.len() as u32 - 1
-            });
-            group_starts[group as usize] = group_starts[group as usize].min(*time);
-            rows.push((group, *time, number as u32, row as u32));
-        }
-    }
-    let mut groups = Vec::from_iter(group_starts.iter().zip(0..));
-    groups.sort_unstable();
-    let mut ranks = vec![0; groups.len()];
-    groups.into_iter().zip(0..).for_each(|((_, group), rank)| ranks[group] = rank);
-    rows.iter_mut().for_each(|row| row.0 = ranks[row.0 as usize]);
-    rows.sort_by_key(|&(rank, time, ..)| (rank, time));
-    rows.into_iter().map(|(_, _, batch, row)| (batch as usize, row as usize)).collect()
 }
 
 pub fn to_stored_form(table: Table, batch: RecordBatch) -> Result<RecordBatch, ArrowError> {

@@ -3,6 +3,7 @@
 //! They are plain Parquet. The footer also has a `queuelens` entry, the [`Index`], which other programs ignore.
 
 mod layout;
+mod order;
 mod read;
 mod write;
 

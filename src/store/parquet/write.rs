@@ -7,7 +7,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::interleave;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -17,6 +16,7 @@ use datafusion::parquet::column::writer::ColumnCloseResult;
 use datafusion::parquet::file::metadata::{KeyValue, ParquetMetaData};
 use datafusion::parquet::file::writer::SerializedFileWriter;
 
+use super::order::Order;
 use super::{BLOCK, FORMAT, FULL_GROUP, Group, INDEX_KEY, Index, ParquetReader, ZONE_ROWS, is_worth_a_group, layout};
 use crate::store::archive::wait;
 use crate::store::chunk::{Volume, recast};
@@ -67,15 +67,14 @@ impl<'a> ParquetWriter<'a> {
 
     fn write_group(&mut self) -> Result<()> {
         let batches = std::mem::take(&mut self.waiting);
-        let order = layout::order(self.table, &batches);
-        let mut zones = vec![Extent::EMPTY; order.len().div_ceil(ZONE_ROWS)];
+        let order = Order::of(self.table, &batches);
+        let mut zones = vec![Extent::EMPTY; order.rows().div_ceil(ZONE_ROWS)];
         let encoders = self.encoders.create_column_writers(self.groups.len())?;
         let mut group = self.out.next_row_group()?;
         // A column at a time, which stays in the processor's cache while it is picked from.
         for (index, (mut encoder, field)) in encoders.into_iter().zip(self.schema.fields()).enumerate() {
-            let parts = Vec::from_iter(batches.iter().map(|batch| batch.column(index).as_ref()));
-            for (rows, zone) in order.chunks(ZONE_ROWS).zip(&mut zones) {
-                let column = interleave(&parts, rows)?;
+            for (column, zone) in order.zones(&batches, index)?.zip(&mut zones) {
+                let column = column?;
                 zone.cover(field.name(), &column);
                 compute_leaves(field, &column)?.iter().try_for_each(|leaf| encoder.write(leaf))?;
             }
