@@ -24,7 +24,7 @@ use crate::tables::Table;
 use crate::time::Uptime;
 
 /// Smaller batches are joined before they are written.
-const BLOCK: Volume = Volume { rows: 4096, bytes: 4 << 20 };
+pub const BLOCK: Volume = Volume { rows: 4096, bytes: 4 << 20 };
 
 #[derive(Serialize, Deserialize)]
 pub struct OpenFile {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::Round;
 use crate::store::chunk::{self, Volume};
 use crate::store::manifest::{Aside, Manifest};
-use crate::store::open_file::OpenFile;
+use crate::store::open_file::{BLOCK, OpenFile};
 use crate::store::router::{Router, SOON};
 use crate::store::versions::VersionSet;
 use crate::tables::Table;
@@ -19,8 +19,7 @@ const WORTH_SEALING: Volume = Volume { rows: 48_000, bytes: 48 << 20 };
 /// The most that goes into one piece.
 const LARGEST_PIECE: Volume = Volume { rows: 500_000, bytes: 512 << 20 };
 
-/// Files below this size are merged once there are [`MERGE_COUNT`] of them.
-const SMALL_FILE: Volume = Volume { rows: 8192, bytes: 8 << 20 };
+/// Files of less than a block are merged once there are this many. Larger ones would be no faster to read for it.
 const MERGE_COUNT: usize = 8;
 
 /// A purge reads the version of every open row, so it waits for replacements in proportion to those.
@@ -50,7 +49,7 @@ impl Round<'_> {
 
     pub(super) fn merge(&self, table: Table) -> Result<()> {
         let manifest = self.store.manifest();
-        let small = sound_files(&manifest, table).filter(|open| !open.volume().reaches(SMALL_FILE));
+        let small = sound_files(&manifest, table).filter(|open| !open.volume().reaches(BLOCK));
         let (soon, late): (Vec<_>, Vec<_>) = small.partition(|open| open.last_settles <= manifest.now + SOON);
         for mut inputs in [soon, late].into_iter().filter(|inputs| inputs.len() >= MERGE_COUNT) {
             // A file that outweighs all smaller ones is left, so that a row is copied only a few times.
