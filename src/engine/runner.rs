@@ -25,9 +25,9 @@ const POLL: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_secs(1);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const IDLE_CHECKPOINT_EVERY: Duration = Duration::from_secs(60);
-/// These bound the replay after a crash, and the memory that rows and open jobs take.
+/// These bound the replay after a crash, and the memory that open jobs, rows and held spans take.
 const CHECKPOINT_LOG_BYTES: usize = 64 << 20;
-const CHECKPOINT_ROW_BYTES: usize = 32 << 20;
+const CHECKPOINT_MEMORY_BYTES: usize = 32 << 20;
 const COMPONENT: &str = "engine";
 
 enum Request {
@@ -267,7 +267,8 @@ impl Setup {
 
 impl Running {
     fn is_full(&self) -> bool {
+        let Engine { output, store, sweeper, .. } = &self.engine;
         self.unsaved_log_bytes >= CHECKPOINT_LOG_BYTES
-            || self.engine.output.bytes() + self.engine.store.unsaved_bytes() >= CHECKPOINT_ROW_BYTES
+            || output.bytes() + store.unsaved_bytes() + sweeper.unsaved_bytes() >= CHECKPOINT_MEMORY_BYTES
     }
 }

@@ -91,6 +91,10 @@ impl Sweeper {
         self.hold.size()
     }
 
+    pub fn unsaved_bytes(&self) -> usize {
+        self.hold.unsaved_bytes()
+    }
+
     pub fn push(&mut self, arrived: Uptime, woken: Vec<Ticket>, parcel: Parcel) {
         if !(parcel.spans.is_empty() && woken.is_empty()) {
             self.unswept_bytes += parcel.bytes.len();

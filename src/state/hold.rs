@@ -92,6 +92,11 @@ impl Hold {
         self.size
     }
 
+    /// The part of [`Self::size`] that is in memory until the next checkpoint.
+    pub fn unsaved_bytes(&self) -> usize {
+        self.unsaved.values().map(|parcel| parcel.bytes.len()).sum()
+    }
+
     /// Copies a span of `from` in.
     pub fn put(&mut self, from: &Parcel, span: &Packed, now: Uptime) -> Ticket {
         let (bytes, filling) = &mut self.filling;
