@@ -4,9 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from statistics import median
 
+from harness import without_alerts
+
 from .bench import Bench, print_header, print_row, verdict
 from .corpus import simulate_to
-from .servers import Collector, Queuelens, Server, cpu_seconds, peak_mb, resident_mb
+from .servers import Collector, Queuelens, Server, allocated_mb, cpu_seconds, peak_mb, resident_mb
 
 CHECKPOINT_S = 11
 SOAK_JOBS_PER_SECOND = 200
@@ -30,9 +32,12 @@ def peak_over_ten_minutes(bench: Bench, server: Server) -> float:
 def run(bench: Bench) -> None:
     print_header("Memory", "Case", "MB", "Target")
     with Queuelens(bench) as server:
-        time.sleep(2 * CHECKPOINT_S)
+        with Queuelens(bench, more_config=without_alerts()) as unalerted:
+            time.sleep(2 * CHECKPOINT_S)
+            print_row("Idle, with no alert rules and so no query", f"{resident_mb(unalerted):.0f}", "")
         idle = resident_mb(server)
         print_row("Idle", f"{idle:.0f}", f"60 MB {verdict(idle < 60)}")
+        print_row("Of that, allocated", f"{allocated_mb(server):.0f}", "")
 
         queued = queue_jobs(server, bench.scaled(2_000_000))
         time.sleep(CHECKPOINT_S)

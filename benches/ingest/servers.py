@@ -98,6 +98,11 @@ def resident_mb(server: Server) -> float:
     return _proc_number(server, "status", "VmRSS") * 1024 / 1e6
 
 
+def allocated_mb(server: Server) -> float:
+    """The resident memory that is not pages of a file, such as the binary."""
+    return _proc_number(server, "status", "RssAnon") * 1024 / 1e6
+
+
 def peak_mb(server: Server) -> float:
     return _proc_number(server, "status", "VmHWM") * 1024 / 1e6
 
