@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--row", action="append", choices=throughput.ROWS, help="only this row of throughput")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every amount of traffic and time")
-    parser.add_argument("--repeat", type=int, default=1, help="runs of each throughput row; the median is shown")
+    parser.add_argument("--repeat", type=int, default=1, help="runs of each ingest that is timed; the median counts")
     parser.add_argument("--wrap", default="", help="a command to run queuelens under, such as 'perf record -g -o F --'")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(everything):

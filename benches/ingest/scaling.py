@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from statistics import median
 
 from .bench import Bench, print_header, print_row, verdict
 from .corpus import simulate_to
@@ -16,7 +17,10 @@ sql = "SELECT queue, max(exec_ms) AS value FROM attempts GROUP BY queue HAVING m
 
 
 def ingest(bench: Bench, *options: object) -> float:
-    return cpu_seconds_for(Queuelens(bench), lambda server: simulate_to(server.http_address, *options))
+    return median(
+        cpu_seconds_for(Queuelens(bench), lambda server: simulate_to(server.http_address, *options))
+        for _ in range(bench.repeat)
+    )
 
 
 def jobs(bench: Bench, count: int) -> float:

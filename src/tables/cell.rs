@@ -21,7 +21,8 @@ fn succeed<Builder: ArrayBuilder>(column: &mut Builder, successor: Builder) -> A
 
 impl Column for StringBuilder {
     fn take(&mut self) -> ArrayRef {
-        succeed(self, Self::with_capacity(self.len(), self.values_slice().len() * 9 / 8))
+        // One huge value says nothing of the next batch.
+        succeed(self, Self::with_capacity(self.len(), (self.values_slice().len() * 9 / 8).min(8 << 20)))
     }
 }
 
