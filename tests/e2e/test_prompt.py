@@ -73,8 +73,9 @@ def test_ctrl_c_right_after_the_first_statement_leaves_the_prompt_open(open_prom
     terminal.delaybeforesend = None
     terminal.sendline(ENDLESS)
     terminal.expect_exact("\n")
-    # One that comes while the line editor still has the terminal is not a signal yet.
     terminal.sendintr()
-    while terminal.expect_exact(["stopped", pexpect.TIMEOUT], timeout=1):
+    if terminal.expect_exact(["stopped", pexpect.TIMEOUT], timeout=10):
+        # It came while the line editor still had the terminal, and so was no signal.
         terminal.sendintr()
+        terminal.expect_exact("stopped")
     enter(terminal, "SELECT 6 * 7 AS answer;", "    42")
