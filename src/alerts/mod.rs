@@ -77,6 +77,8 @@ struct Shared {
     sender: Sender,
     has_mail: Notify,
     meters: Meters,
+    /// A save can outlast the run, and must then show nothing: no one would be left to take it back.
+    has_stopped: Mutex<bool>,
 }
 
 /// What outlasts one [`Alerts`], where several processes take turns at them.
@@ -129,6 +131,7 @@ impl Alerts {
             sender: Sender::new()?,
             has_mail: Notify::new(),
             meters,
+            has_stopped: Mutex::new(false),
         })))
     }
 
@@ -136,6 +139,7 @@ impl Alerts {
     pub async fn run(self, stop: CancellationToken) {
         let lanes = join_all(Lane::ALL.map(|lane| self.evaluate_forever(lane)));
         stop.run_until_cancelled(async { tokio::join!(lanes, self.deliver_forever()) }).await;
+        *self.0.has_stopped.lock() = true;
     }
 
     pub fn register_metrics(&self, registry: &mut Registry) {
@@ -180,10 +184,14 @@ impl Alerts {
         let shared = self.0.clone();
         self.with_book(move |book, ledger| {
             let result = change(book);
-            shared.meters.show(book);
-            match ledger.save(book) {
-                Ok(()) => shared.health.clear(COMPONENT),
-                Err(error) => shared.health.report(COMPONENT, error),
+            let saved = ledger.save(book);
+            let has_stopped = shared.has_stopped.lock();
+            if !*has_stopped {
+                shared.meters.show(book);
+                match saved {
+                    Ok(()) => shared.health.clear(COMPONENT),
+                    Err(error) => shared.health.report(COMPONENT, error),
+                }
             }
             result
         })

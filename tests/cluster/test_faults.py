@@ -87,6 +87,11 @@ def restart_the_broker(cluster: Cluster) -> Iterator[Recovery]:
     yield "the broker is killed, and listens again", cluster.seconds_until_whole(time.monotonic())
 
 
+def assert_healthy(node: Node) -> bool:
+    assert node.metrics()["queuelens_problems"] == 0, node.log.read_text()
+    return True
+
+
 def test_faults_under_load_lose_and_double_nothing(new_cluster, tmp_path: Path) -> None:
     cluster = new_cluster(CONFIG, STORAGE)
     for _ in range(3):
@@ -113,7 +118,7 @@ def test_faults_under_load_lose_and_double_nothing(new_cluster, tmp_path: Path) 
             eventually(lambda sql=sql: assert_same_answer(cluster.nodes[0], machine, sql), 30)
         print(f"{spans:.0f} spans, each once")
         for node in cluster.nodes:
-            eventually(lambda node=node: node.metrics()["queuelens_problems"] == 0)
+            eventually(lambda node=node: assert_healthy(node))
 
         # The bucket and the topic alone hold everything.
         for node in cluster.nodes:

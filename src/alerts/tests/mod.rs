@@ -5,6 +5,7 @@ mod config;
 mod groups;
 mod outbox;
 mod states;
+mod succession;
 
 use std::time::Duration;
 
