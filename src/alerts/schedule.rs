@@ -1,5 +1,6 @@
 //! Which rules are evaluated when.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
@@ -62,7 +63,7 @@ impl Alerts {
         }
     }
 
-    async fn evaluate_lane(&self, lane: Lane, now: Time) {
+    pub(super) async fn evaluate_lane(&self, lane: Lane, now: Time) {
         let (config, is_deaf) = (self.config(), self.0.health.is_refusing_spans());
         let (due, downtime, mut problems) = self
             .with_book({
@@ -94,11 +95,12 @@ impl Alerts {
             self.0.meters.count_evaluation(&evaluation);
             evaluations.push(evaluation);
         }
-        // A reload may have come meanwhile, and the old config would end the alerts of new rules.
-        let config = self.0.config.clone();
+        let live = self.0.config.clone();
         self.change(move |book| {
-            let config = config.borrow().clone();
-            book.record(evaluations, &config, now);
+            // After a reload the readings are of other rules and windows, and the next round starts at once.
+            if Arc::ptr_eq(&config, &live.borrow()) {
+                book.record(evaluations, &config, now);
+            }
         })
         .await;
         self.0.has_mail.notify_one();

@@ -4,6 +4,7 @@ mod bodies;
 mod config;
 mod groups;
 mod outbox;
+mod reload;
 mod states;
 mod succession;
 
