@@ -208,7 +208,11 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_bytes_become_a_json_string_of_the_same_text(bytes in prop::collection::vec(prop_oneof![1 => 0u8..0x60, 1 => any::<u8>(), 20 => b'a'..=b'z'], 0..80)) {
+        fn any_bytes_become_a_json_string_of_the_same_text(bytes in prop_oneof![
+            prop::collection::vec(prop_oneof![0u8..0x60, any::<u8>()], 0..40),
+            // Mostly plain, as the short ways need.
+            prop::collection::vec(prop_oneof![1 => 0u8..0x60, 1 => any::<u8>(), 20 => b'a'..=b'z'], 0..80),
+        ]) {
             let parsed: String = serde_json::from_str(&value(Value::Text(&bytes))).unwrap();
             prop_assert_eq!(parsed, String::from_utf8_lossy(&bytes));
         }

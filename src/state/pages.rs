@@ -89,9 +89,9 @@ impl<T: Shelved> Pages<T> {
         self.index.0.iter().map(HashMap::len).sum()
     }
 
-    pub fn load(&mut self, key: Key) -> Option<Box<T>> {
+    pub fn load(&mut self, key: Key) -> Option<T> {
         let place = *self.index.part(key).get(&key)?;
-        let decode = |page: &[u8]| postcard::from_bytes::<Box<T>>(page.get(place.offset as usize..)?).ok();
+        let decode = |page: &[u8]| postcard::from_bytes::<T>(page.get(place.offset as usize..)?).ok();
         if let Some((page, _)) = self.unsaved.get(&place.page) {
             return decode(page);
         }

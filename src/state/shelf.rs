@@ -113,7 +113,7 @@ impl<T: Shelved> Shelf<T> {
 
     fn load(&mut self, key: Key) -> Option<usize> {
         let value = self.pages.load(key)?;
-        Some(self.enter(key, || *value, false))
+        Some(self.enter(key, || value, false))
     }
 
     /// Apart from its callers, whose stack frames would otherwise each hold a value.

@@ -36,6 +36,7 @@ pub fn properties(table: Table, schema: &Schema) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_statistics_enabled(EnabledStatistics::None)
         .set_data_page_row_count_limit(ZONE_ROWS)
+        // A page's buffer grows by doubling, and a larger one is mostly fresh memory.
         .set_data_page_size_limit(900 << 10);
     for field in schema.fields() {
         let name = field.name().as_str();
